@@ -1,0 +1,40 @@
+// What a run costs on the CPU beyond plain ONNX Runtime. The target is 3% plus 5 microseconds.
+
+#include "harness.hpp"
+
+namespace shapelane::benchmark {
+namespace {
+
+bool measure(std::string_view name, const Model& model, const Tensors& request, Seconds time) {
+  const Session session(model, {.providers = {Cpu{}}});
+  const PlainOrt plain(model, std::nullopt);
+  const double error = largest_error(session.run(request), plain.run(request));
+  const std::vector<Timings> timings =
+      race({plain.bind(request), [&] { session.run(request); }}, time);
+  const double theirs = timings[0].median() * 1e6;
+  const double ours = timings[1].median() * 1e6;
+  const double allowed = theirs * 1.03 + 5;
+  const bool met = ours <= allowed && error == 0;
+  fmt::print("{:<16}{:>12.2f}{:>12.2f}{:>12.2f}{:>8.3f}{:>8.0e}  {}\n", name, theirs, ours, allowed,
+             ours / theirs, error, met ? "met" : "MISSED");
+  return met;
+}
+
+bool all(const std::filesystem::path& build) {
+  announce("cpu");
+  fmt::print("{:<16}{:>12}{:>12}{:>12}{:>8}{:>8}\n", "median, us", "plain", "shapelane", "allowed",
+             "ratio", "error");
+  const Model minilm(build / "models/minilm/model.onnx");
+  bool met = measure("one node", Model(build / "test-models/softmax.onnx"),
+                     {{"x", made_up(DataType::float32, {2, 6})}}, Seconds(1));
+  met &= measure("MiniLM 1x32", minilm, sentences(1, 32), Seconds(10));
+  met &= measure("MiniLM 8x64", minilm, sentences(8, 64), Seconds(10));
+  return met;
+}
+
+}  // namespace
+}  // namespace shapelane::benchmark
+
+int main(int count, char** words) {
+  return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
+}

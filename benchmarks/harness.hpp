@@ -1,0 +1,54 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include <shapelane/shapelane.hpp>
+
+#include "baseline/measure.hpp"
+#include "baseline/plain_ort.hpp"
+
+namespace shapelane::benchmark {
+
+/// Random tokens for MiniLM.
+inline Tensors sentences(std::int64_t batch, std::int64_t length) {
+  const Shape shape = {batch, length};
+  Tensor ids(DataType::int64, shape);
+  std::mt19937 random(0);
+  std::ranges::generate(ids.values<std::int64_t>(), [&] { return 1000 + random() % 20000; });
+  return {{"input_ids", ids},
+          {"attention_mask", made_up(DataType::int64, shape)},
+          {"token_type_ids", Tensor(DataType::int64, shape)}};
+}
+
+/// Random pixels for ResNet-50.
+inline Tensors images(std::int64_t batch) {
+  return {{"pixel_values", made_up(DataType::float32, {batch, 3, 224, 224})}};
+}
+
+/// Prints what a provider runs on, or why the benchmark is skipped.
+inline bool announce(std::string_view provider) {
+  const std::vector<ProviderStatus> all = Runtime().providers();
+  const ProviderStatus& status = *std::ranges::find(all, provider, &ProviderStatus::name);
+  if (status.availability != Availability::usable) {
+    fmt::print("skipped: {}\n", status.reason);
+    return false;
+  }
+  fmt::print("{}, ONNX Runtime {}\n", status.devices.front(), Runtime().version());
+  return true;
+}
+
+/// A benchmark's `main`. `body` gets the build folder, and returns whether its targets were met.
+inline int run(int count, char** words, bool (*body)(const std::filesystem::path& build)) noexcept {
+  try {
+    return body(count > 1 ? words[1] : "build") ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 2;
+  }
+}
+
+}  // namespace shapelane::benchmark

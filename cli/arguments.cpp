@@ -1,0 +1,91 @@
+#include "arguments.hpp"
+
+#include <shapelane/session.hpp>
+
+#include "support/faults.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cli {
+namespace {
+
+using ProviderFlag = SetupFlags::ProviderFlag;
+
+struct Draft {
+  std::string name;
+  OptionMap options;
+  OptionMap raw;
+};
+
+void add_option(const ProviderFlag& flag, std::vector<Draft>& drafts, Faults& faults) {
+  const std::size_t equals = flag.value.find('=');
+  const std::string key(trim(std::string_view(flag.value).substr(0, equals)));
+  if (equals == std::string::npos || key.empty()) {
+    faults.add(fmt::format("the option {} is not KEY=VALUE", quote(flag.value)));
+    return;
+  }
+  if (drafts.empty()) {
+    faults.add(fmt::format("the option {} follows no provider", quote(flag.value)),
+               "put --provider NAME before it");
+    return;
+  }
+  Draft& draft = drafts.back();
+  OptionMap& options = flag.kind == ProviderFlag::Kind::option ? draft.options : draft.raw;
+  if (!options.emplace(key, flag.value.substr(equals + 1)).second) {
+    faults.add(fmt::format("{} option {} is given twice", printable(draft.name), quote(key)));
+  }
+}
+
+std::vector<Provider> read_providers(const std::vector<ProviderFlag>& flags, Faults& faults) {
+  std::vector<Draft> drafts;
+  for (const ProviderFlag& flag : flags) {
+    if (flag.kind == ProviderFlag::Kind::provider) {
+      drafts.push_back({flag.value, {}, {}});
+    } else {
+      add_option(flag, drafts, faults);
+    }
+  }
+  std::vector<Provider> providers;
+  for (const Draft& draft : drafts) {
+    Provider& provider = providers.emplace_back(draft.name, draft.options);
+    for (const auto& [key, value] : draft.raw) {
+      provider = provider.with_raw_option(key, value);
+    }
+  }
+  return providers;
+}
+
+}  // namespace
+
+Plan SetupFlags::to_plan() const {
+  const std::filesystem::path file = path_from_utf8(model);
+  Plan plan = to_lower(to_utf8(file.extension())) == ".json" ? Plan::load(file) : Plan{file};
+  SessionOptions& options = plan.options;
+  Faults faults;
+  if (!providers.empty()) {
+    options.providers = read_providers(providers, faults);
+  }
+  if (!profiles.empty()) {
+    options.profiles.clear();
+  }
+  for (const std::string& profile : profiles) {
+    faults.attempt([&] { options.profiles.push_back(Profile::parse(profile)); });
+  }
+  if (!outputs.empty()) {
+    options.outputs = outputs;
+  }
+  for (const std::string& library : custom_op_libraries) {
+    options.custom_op_libraries.push_back(path_from_utf8(library));
+  }
+  if (!trace_file.empty()) {
+    options.trace_file = path_from_utf8(trace_file);
+  }
+  options.strict = options.strict || strict;
+  if (!faults.empty()) {
+    // So that what the library finds is listed in the same breath.
+    faults.attempt([&] { inspect(Model(plan.model), options); });
+  }
+  faults.raise();
+  return plan;
+}
+
+}  // namespace shapelane::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <shapelane/plan.hpp>
+
+namespace shapelane::cli {
+
+/// The flags that say how to load a model.
+struct SetupFlags {
+  /// One `--provider`, `--option` or `--raw-option`. Their order matters.
+  struct ProviderFlag {
+    enum class Kind { provider, option, raw_option };
+
+    Kind kind;
+    std::string value;
+  };
+
+  std::string model;
+  std::vector<ProviderFlag> providers;
+  std::vector<std::string> profiles;
+  std::vector<std::string> outputs;
+  std::vector<std::string> custom_op_libraries;
+  std::string trace_file;
+  bool strict{};
+
+  /// The plan that MODEL names, or a new one, with the flags laid over it. Throws `bad_setup`.
+  Plan to_plan() const;
+};
+
+/// A parsed command line.
+struct Arguments {
+  std::vector<std::string> words;  ///< As typed, after the program's name.
+  SetupFlags setup;
+  std::vector<std::string> inputs;
+  std::string out;
+  std::string report_file;
+  double seconds = 3;
+  /// Makes `bench` a child of another: it measures the cold start of `shapelane` or of `plain`.
+  std::string cold_start;
+  bool json{};
+  bool verbose{};
+};
+
+}  // namespace shapelane::cli

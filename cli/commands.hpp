@@ -1,0 +1,22 @@
+#pragma once
+
+#include <shapelane/error.hpp>
+
+#include "arguments.hpp"
+
+/// Each command returns its exit status, or throws.
+namespace shapelane::cli {
+
+int devices_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
+int run_command(const Arguments& arguments);
+int bench_command(const Arguments& arguments);
+
+constexpr int exit_failed = 1;
+constexpr int exit_bad_usage = 2;
+
+constexpr int exit_status(ErrorCode code) {
+  return code == ErrorCode::unavailable || code == ErrorCode::failed ? exit_failed : exit_bad_usage;
+}
+
+}  // namespace shapelane::cli

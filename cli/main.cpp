@@ -1,0 +1,186 @@
+#include <CLI/CLI.hpp>
+
+#include <sstream>
+
+#include <shapelane/runtime.hpp>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "support/faults.hpp"
+#include "support/json.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cli {
+namespace {
+
+using Command = int (*)(const Arguments&);
+using Kind = SetupFlags::ProviderFlag::Kind;
+
+constexpr const char* input_help =
+    "An .npz keyed by input name, NAME=FILE.npy, a bare .npy for a one-input model, an ONNX "
+    "test_data_set folder, or a folder of .npz files";
+
+/// A flag that takes one value each time, so that it never swallows an INPUT after it.
+void add_repeatable(CLI::App& command, const char* flag, const char* type,
+                    std::vector<std::string>& values, const char* help) {
+  command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false)->group("Setup");
+}
+
+void add_setup_flags(CLI::App& command, SetupFlags& setup) {
+  const auto add_in_order = [&](const char* flag, const char* type, Kind kind, const char* help) {
+    const auto record = [&setup, kind](const std::string& value) {
+      setup.providers.push_back({kind, value});
+    };
+    command.add_option_function<std::string>(flag, record, help)
+        ->type_name(type)
+        ->trigger_on_parse()
+        ->group("Setup");
+  };
+  command.add_option("MODEL", setup.model, "An .onnx file or a .json plan")
+      ->required()
+      ->type_name("");
+  add_in_order("--provider", "NAME", Kind::provider,
+               "auto, cpu or cuda; repeat for an order of preference");
+  add_in_order("--option", "KEY=VALUE", Kind::option, "An option for the provider before it");
+  add_in_order("--raw-option", "KEY=VALUE", Kind::raw_option, "The same, passed on unchecked");
+  add_repeatable(command, "--profile", "RANGES", setup.profiles,
+                 "Bounds, as batch=1:8:64,length=128; repeat for more profiles");
+  add_repeatable(command, "--output", "NAME", setup.outputs, "Only this output; repeatable");
+  add_repeatable(command, "--custom-ops", "LIBRARY", setup.custom_op_libraries,
+                 "Custom operators to load; repeatable");
+  command.add_option("--trace", setup.trace_file, "Write ONNX Runtime's per-node profile")
+      ->type_name("FILE")
+      ->group("Setup");
+  command.add_flag("--strict", setup.strict, "Fail where compute nodes are left on the CPU")
+      ->group("Setup");
+}
+
+/// Prints the examples as they are written, where CLI11 would reflow them.
+struct HelpWithExamples : CLI::Formatter {
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    return std::string(trim(Formatter::make_help(app, name, mode))) + "\n\nEXAMPLES:\n" +
+           app->get_footer();
+  }
+  std::string make_footer(const CLI::App* /*app*/) const override { return {}; }
+};
+
+void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
+  const auto add = [&](const char* name, Command run, const char* help, const char* examples) {
+    CLI::App* const command = app.add_subcommand(name, help)->footer(examples);
+    command->callback([&chosen, run] { chosen = run; });
+    command->add_flag("--json", arguments.json, "Print one JSON document, and nothing else");
+    command->add_flag("-v,--verbose", arguments.verbose, "Show ONNX Runtime's own messages");
+    return command;
+  };
+
+  add("devices", devices_command, "List providers and devices, and why any is unusable",
+      "  shapelane devices\n"
+      "  shapelane devices --json\n");
+
+  CLI::App& inspect =
+      *add("inspect", inspect_command, "Show a model's signature and check a setup, with no device",
+           "  shapelane inspect model.onnx\n"
+           "  shapelane inspect model.onnx --provider cuda --option prefer_nhwc=1 -o plan.json\n");
+  add_setup_flags(inspect, arguments.setup);
+  inspect.add_option("-o", arguments.out, "Save the setup as a plan")->type_name("PLAN");
+
+  CLI::App& run =
+      *add("run", run_command, "Run one request, or a folder of them",
+           "  shapelane run model.onnx request.npz -o answer.npz\n"
+           "  shapelane run model.onnx ids=ids.npy mask=mask.npy -o answer.npz --provider cuda\n"
+           "  shapelane run plan.json requests/ -o answers/ --report report.json\n");
+  add_setup_flags(run, arguments.setup);
+  run.add_option("INPUT", arguments.inputs, input_help)->type_name("");
+  run.add_option("-o", arguments.out, "An .npz, or a folder for a folder of requests")
+      ->required()
+      ->type_name("OUT");
+  run.add_option("--report", arguments.report_file, "Write what really ran, as JSON")
+      ->type_name("FILE");
+
+  CLI::App& bench =
+      *add("bench", bench_command, "Measure a setup beside plain ONNX Runtime",
+           "  shapelane bench model.onnx request.npz --provider cuda\n"
+           "  shapelane bench model.onnx --profile batch_size=1,sequence_length=32\n");
+  add_setup_flags(bench, arguments.setup);
+  bench.add_option("INPUT", arguments.inputs, "As for run; made up from the profile if left out")
+      ->type_name("");
+  bench.add_option("--seconds", arguments.seconds, "How long to time each side; 3 by default")
+      ->check(CLI::Range(0.001, 3600.0).description(""))
+      ->type_name("N");
+  bench.add_option("--cold-start", arguments.cold_start)->group("");
+}
+
+int dispatch(Arguments& arguments) {
+  CLI::App app("Runs ONNX models with variable input shapes, fast", "shapelane");
+  app.formatter(std::make_shared<HelpWithExamples>());
+  app.set_version_flag("--version", fmt::format("shapelane {}", version()));
+  app.require_subcommand(0, 1);
+  app.footer(
+      "  shapelane devices\n"
+      "  shapelane run model.onnx request.npz -o answer.npz\n"
+      "  shapelane bench model.onnx request.npz\n"
+      "  shapelane run --help\n");
+  Command chosen = nullptr;
+  add_commands(app, arguments, chosen);
+  try {
+    app.parse(std::vector(arguments.words.rbegin(), arguments.words.rend()));
+  } catch (const CLI::Success& help_or_version) {
+    std::ostringstream text;
+    app.exit(help_or_version, text);
+    os::write_stdout(text.str());
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    fail(ErrorCode::bad_setup, printable(error.what()),
+         fmt::format("see `shapelane {}--help`",
+                     commands.empty() ? "" : commands[0]->get_name() + " "));
+  }
+  if (chosen == nullptr) {
+    say(trim(app.help()));
+    return exit_bad_usage;
+  }
+  // A cold start's parent has said it all already.
+  if (arguments.cold_start.empty()) {
+    show_messages(arguments.verbose);
+  }
+  return chosen(arguments);
+}
+
+int run(std::vector<std::string> words) {
+  Arguments arguments{.words = std::move(words)};
+  const auto failed = [&](const char* what, int status) {
+    for (const std::string_view line : split(what, '\n')) {
+      say(fmt::format("{}{}", line.starts_with(' ') ? "" : "error: ", line));
+    }
+    if (std::ranges::count(arguments.words, "--json") > 0) {
+      os::write_stdout(dump({{"error", what}}));
+    }
+    return status;
+  };
+  try {
+    return dispatch(arguments);
+  } catch (const Error& error) {
+    return failed(error.what(), exit_status(error.code()));
+  } catch (const std::filesystem::filesystem_error& error) {
+    return failed(error.what(), exit_bad_usage);
+  } catch (const std::exception& error) {
+    return failed(error.what(), exit_failed);
+  }
+}
+
+}  // namespace
+}  // namespace shapelane::cli
+
+int main(int count, char** words) {
+  // Vendors' libraries print, and stdout is for results alone.
+  shapelane::os::divert_stdout();
+  shapelane::os::default_environment("ORT_DISABLE_TELEMETRY", "1");
+  try {
+    return shapelane::cli::run({words + 1, words + count});
+  } catch (const std::exception&) {
+    // Even the error could not be written.
+    return shapelane::cli::exit_failed;
+  }
+}

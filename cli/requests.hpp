@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <shapelane/model.hpp>
+#include <shapelane/tensor.hpp>
+
+namespace shapelane::cli {
+
+/// The files, sorted, if the INPUT words name a folder of requests.
+std::optional<std::vector<std::filesystem::path>> list_requests(
+    const std::vector<std::string>& words);
+
+/// Gathers one request from INPUT words, with its arrays in the types that the model takes.
+Tensors read_request(const Model& model, const std::vector<std::string>& words);
+
+/// The file or folder that an INPUT word reads.
+std::filesystem::path path_of_input(const Model& model, const std::string& word);
+
+}  // namespace shapelane::cli

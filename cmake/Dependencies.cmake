@@ -1,0 +1,57 @@
+# Everything comes through find_package, so that a packager can supply it. What is missing is
+# fetched into SHAPELANE_DOWNLOADS, unless SHAPELANE_FETCH is off.
+
+option(SHAPELANE_FETCH "Fetch missing libraries and the runtimes" ON)
+set(SHAPELANE_DOWNLOADS "${PROJECT_BINARY_DIR}/deps" CACHE PATH "Where fetched libraries go")
+list(APPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
+list(PREPEND CMAKE_PREFIX_PATH "${SHAPELANE_DOWNLOADS}")
+
+set(shapelane_python "${SHAPELANE_DOWNLOADS}/venv/bin/python")
+set(shapelane_fetch "${shapelane_python}" "${PROJECT_SOURCE_DIR}/tools/fetch.py")
+
+if(SHAPELANE_FETCH)
+  set(requirements "${PROJECT_SOURCE_DIR}/tools/requirements/fetch.txt")
+  set(stamp "${SHAPELANE_DOWNLOADS}/venv/fetch.stamp")
+  if("${requirements}" IS_NEWER_THAN "${stamp}")
+    find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+    execute_process(COMMAND "${Python3_EXECUTABLE}" -m venv "${SHAPELANE_DOWNLOADS}/venv"
+                    COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND "${shapelane_python}" -m pip install --quiet -r "${requirements}"
+                    COMMAND_ERROR_IS_FATAL ANY)
+    file(TOUCH "${stamp}")
+  endif()
+endif()
+
+# Finds each NAME=VERSION, after fetching those that are absent or older.
+macro(shapelane_require)
+  set(missing "")
+  foreach(entry IN ITEMS ${ARGN})
+    string(REPLACE "=" ";" name_and_version "${entry}")
+    list(GET name_and_version 0 name)
+    find_package(${name_and_version} QUIET)
+    if(NOT ${name}_FOUND)
+      list(APPEND missing ${name})
+    endif()
+  endforeach()
+  if(missing AND SHAPELANE_FETCH)
+    message(STATUS "Fetching ${missing}")
+    execute_process(COMMAND ${shapelane_fetch} libraries "${SHAPELANE_DOWNLOADS}" ${missing}
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+  foreach(name IN LISTS missing)
+    find_package(${name} REQUIRED)
+  endforeach()
+endmacro()
+
+# Adds the target runtime-NAME, which puts a runtime where the library looks for it.
+function(shapelane_runtime name)
+  set(folder "${PROJECT_BINARY_DIR}/lib/shapelane/${name}")
+  add_custom_command(
+    OUTPUT "${folder}/fetched"
+    COMMAND ${shapelane_fetch} runtime "${folder}" ${name}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/fetched"
+    DEPENDS "${PROJECT_SOURCE_DIR}/tools/fetch.py"
+    COMMENT "Fetching the ${name} runtime"
+    VERBATIM)
+  add_custom_target(runtime-${name} DEPENDS "${folder}/fetched")
+endfunction()

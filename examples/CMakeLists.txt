@@ -1,0 +1,2 @@
+add_executable(similar_sentences similar_sentences.cpp)
+target_link_libraries(similar_sentences PRIVATE shapelane::shapelane)

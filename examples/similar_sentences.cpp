@@ -1,0 +1,92 @@
+// Embeds sentences with all-MiniLM-L6-v2, and prints the pairs that are most alike.
+//
+// Usage: similar_sentences FOLDER [SENTENCE...]    FOLDER holds model.onnx and vocab.txt
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <numeric>
+#include <tuple>
+
+#include <shapelane/shapelane.hpp>
+
+#include "word_pieces.hpp"
+
+namespace sl = shapelane;
+
+namespace {
+
+using Embedding = std::vector<float>;
+
+float dot(const Embedding& a, const Embedding& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0F);
+}
+
+/// The mean of the tokens' vectors, scaled to length 1.
+Embedding embed(const sl::Session& session, const std::vector<std::int64_t>& ids) {
+  const sl::Shape shape = {1, std::ssize(ids)};
+  const sl::Tensors outputs = session.run({
+      {"input_ids", sl::Tensor(shape, ids)},
+      {"attention_mask", sl::Tensor(shape, std::vector<std::int64_t>(ids.size(), 1))},
+      {"token_type_ids", sl::Tensor(sl::DataType::int64, shape)},
+  });
+  const std::span<const float> tokens = outputs.at("last_hidden_state").values<float>();
+  Embedding sum(tokens.size() / ids.size());
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    sum[i % sum.size()] += tokens[i];
+  }
+  const float length = std::sqrt(dot(sum, sum));
+  for (float& value : sum) {
+    value /= length;
+  }
+  return sum;
+}
+
+void compare(const std::filesystem::path& folder, const std::vector<std::string>& sentences) {
+  const WordPieces tokenizer(folder / "vocab.txt");
+  const sl::Session session(
+      folder / "model.onnx",
+      {.profiles = {sl::Profile::parse("batch_size=1,sequence_length=2:16:256")}});
+
+  std::vector<Embedding> embeddings;
+  std::vector<std::tuple<float, std::size_t, std::size_t>> pairs;
+  for (std::size_t i = 0; i < sentences.size(); ++i) {
+    embeddings.push_back(embed(session, tokenizer.encode(sentences[i])));
+    for (std::size_t j = 0; j < i; ++j) {
+      pairs.emplace_back(dot(embeddings[j], embeddings[i]), j, i);
+    }
+  }
+  std::sort(pairs.rbegin(), pairs.rend());
+  pairs.resize(std::min<std::size_t>(pairs.size(), 3));
+
+  std::cout << "Most alike, by cosine:\n" << std::fixed << std::setprecision(3);
+  for (const auto& [cosine, first, second] : pairs) {
+    std::cout << "\n  " << cosine << "  " << sentences[first] << "\n         " << sentences[second]
+              << '\n';
+  }
+  std::cout << '\n' << session.report();
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  if (count < 2) {
+    std::cerr << "usage: similar_sentences FOLDER [SENTENCE...]\n";
+    return 2;
+  }
+  try {
+    compare(words[1], count > 2 ? std::vector<std::string>(words + 2, words + count)
+                                : std::vector<std::string>{
+                                      "The cat is asleep on the warm windowsill.",
+                                      "Interest rates rose again in the third quarter.",
+                                      "How do I reset my password?",
+                                      "A kitten naps in the sun by the window.",
+                                      "The central bank made borrowing more expensive.",
+                                      "I forgot my login and cannot get into my account.",
+                                  });
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include <shapelane/export.hpp>
+
+namespace shapelane {
+
+/// Whose fault an error is. Later releases may add codes.
+enum class ErrorCode {
+  bad_setup,    ///< An option, profile, plan or path is wrong.
+  bad_model,    ///< The model is missing, damaged, or uses something that the runtime lacks.
+  bad_input,    ///< The request does not fit the model or its profiles. The session stays usable.
+  unavailable,  ///< The runtime, a provider or its device is not there.
+  failed,       ///< The runtime, a device, the disk or a check failed.
+};
+
+/// The one exception type. Each unindented line of `what()` says what is wrong and where; the
+/// indented lines after it say more, or what to do.
+class SHAPELANE_API Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& what) : std::runtime_error(what), code_(code) {}
+
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace shapelane

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <shapelane/profile.hpp>
+#include <shapelane/provider.hpp>
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+struct SessionOptions {
+  /// In order of preference. None means `auto`: a GPU that works, else the CPU.
+  std::vector<Provider> providers{};
+  /// Each request must fit one of them. None means any shape that the model takes.
+  std::vector<Profile> profiles{};
+  /// The outputs of a request that names none. None means all.
+  std::vector<std::string> outputs{};
+  /// Makes an error of what would be a warning about placement or answers.
+  bool strict{};
+  /// Libraries that export ONNX Runtime's `RegisterCustomOps`.
+  std::vector<std::filesystem::path> custom_op_libraries{};
+  /// Switches on ONNX Runtime's per-node profiler. The file, in Chrome's trace format, is written
+  /// when the session is destroyed.
+  std::filesystem::path trace_file{};
+};
+
+struct RunOptions {
+  /// The outputs to compute, beside those in `buffers`. None means the session's.
+  std::vector<std::string> outputs{};
+  /// The caller's memory for outputs, by name, each of the exact type and shape.
+  /// A buffer may also be an input of the same request.
+  Tensors buffers{};
+  /// Where outputs without a buffer go: the host, or the session's device.
+  Device output_device{};
+};
+
+}  // namespace shapelane

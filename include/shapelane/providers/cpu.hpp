@@ -1,0 +1,24 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include <shapelane/enums.hpp>
+
+namespace shapelane {
+
+/// ONNX Runtime's CPU kernels. An unset field keeps the default; docs/options.md describes each.
+struct Cpu {
+  enum class Optimization { none, basic, extended, all };
+
+  std::optional<int> threads{};
+  std::optional<bool> spinning{};
+  std::optional<bool> arena{};
+  std::optional<Optimization> optimization_level{};
+};
+
+template <>
+inline constexpr auto detail::names<Cpu::Optimization> =
+    std::to_array<std::string_view>({"none", "basic", "extended", "all"});
+
+}  // namespace shapelane

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <shapelane/export.hpp>
+#include <shapelane/provider.hpp>
+
+namespace shapelane {
+
+/// What a session really did. The wording of its sentences may change between releases.
+struct Report {
+  /// A provider that was preferred, but did not work.
+  struct Skipped {
+    std::string provider{};
+    std::string reason{};
+    std::string cure{};
+  };
+
+  /// One prepared way to run requests.
+  struct Lane {
+    std::string kind{};    ///< `plain` or `cuda-graph`.
+    std::string shapes{};  ///< The requests that it takes.
+    std::uint64_t executions{};
+  };
+
+  std::string provider{};
+  std::string device{};
+  std::string runtime{};    ///< ONNX Runtime's version.
+  std::string precision{};  ///< Says so where the device computes in narrower types.
+  std::vector<Skipped> skipped{};
+  std::map<std::string, std::uint64_t> nodes{};  ///< How many went to each provider, by its name.
+  OptionMap options{};
+  OptionMap raw_options{};
+  std::vector<Lane> lanes{};
+  std::string cache{};           ///< `hit`, `miss` or `off`.
+  std::uint64_t requests{};      ///< Refused ones included.
+  std::uint64_t executions{};    ///< Runs that answered requests.
+  std::uint64_t warm_up_runs{};  ///< Runs that prepared or checked lanes.
+  std::vector<std::string> warnings{};
+  std::vector<std::string> notes{};
+};
+
+/// One JSON object, whose keys are the fields' names.
+SHAPELANE_API std::string to_json(const Report& report);
+
+/// Aligned lines for people.
+SHAPELANE_API std::ostream& operator<<(std::ostream& stream, const Report& report);
+
+}  // namespace shapelane

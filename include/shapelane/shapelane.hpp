@@ -1,0 +1,12 @@
+#pragma once
+
+#include <shapelane/error.hpp>
+#include <shapelane/log.hpp>
+#include <shapelane/model.hpp>
+#include <shapelane/plan.hpp>
+#include <shapelane/profile.hpp>
+#include <shapelane/provider.hpp>
+#include <shapelane/report.hpp>
+#include <shapelane/runtime.hpp>
+#include <shapelane/session.hpp>
+#include <shapelane/tensor.hpp>

@@ -1,0 +1,35 @@
+# Helpers that know only the public types. The library and the command each hold a copy.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(shapelane_support STATIC ${support_sources})
+target_include_directories(shapelane_support PUBLIC . ../include)
+target_include_directories(shapelane_support
+  SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(shapelane_support
+  PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+# The library's code, apart from the shared library so that unit tests can reach inside it.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+     core/*.cpp runtime/*.cpp providers/*.cpp session/*.cpp)
+add_library(shapelane_objects OBJECT ${library_sources})
+target_compile_definitions(shapelane_objects
+  PRIVATE SHAPELANE_BUILDING SHAPELANE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::headers)
+
+add_library(shapelane SHARED)
+add_library(shapelane::shapelane ALIAS shapelane)
+target_include_directories(shapelane PUBLIC ../include)
+target_compile_features(shapelane PUBLIC cxx_std_20)
+target_link_libraries(shapelane PRIVATE shapelane_objects)
+set_target_properties(shapelane PROPERTIES
+  SOVERSION "${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}")
+
+# Tensor files are the command's business, which keeps the library free of link dependencies.
+file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
+add_library(shapelane_io STATIC ${io_sources})
+target_link_libraries(shapelane_io PUBLIC shapelane_support PRIVATE Libzip::zip Utfcpp::headers)
+
+# Plain ONNX Runtime and a stopwatch, for `bench`, the benchmarks and the tests.
+file(GLOB baseline_sources CONFIGURE_DEPENDS baseline/*.cpp)
+add_library(shapelane_baseline STATIC ${baseline_sources}
+  runtime/cuda_driver.cpp runtime/cuda_gpu.cpp runtime/ort_values.cpp)
+target_link_libraries(shapelane_baseline PUBLIC shapelane_support PRIVATE OnnxRuntime::headers)

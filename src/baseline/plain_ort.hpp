@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include <shapelane/model.hpp>
+#include <shapelane/options.hpp>
+#include <shapelane/runtime.hpp>
+
+namespace shapelane {
+
+/// What shapelane is measured and checked against: an ONNX Runtime session with default options,
+/// and `Run` with host tensors.
+class PlainOrt {
+ public:
+  /// Runs on the CPU, or with the CUDA provider on `gpu`. Of `options` it heeds only the outputs
+  /// and the custom operators.
+  PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options = {});
+
+  Tensors run(const Tensors& inputs) const;
+
+  /// A call that is `Run` and nothing else, for timing. `inputs` must outlive it.
+  std::function<void()> bind(const Tensors& inputs) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// The bytes in use on a GPU, by every process.
+std::uint64_t gpu_memory_in_use(int gpu);
+
+}  // namespace shapelane

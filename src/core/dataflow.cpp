@@ -1,0 +1,123 @@
+#include "core/dataflow.hpp"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+bool reads_only_shapes(const Graph::Node& node) { return node.op == "Shape" || node.op == "Size"; }
+
+bool is_random(const Graph::Node& node) {
+  // Dropout is random only in training mode, which is its third input.
+  return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial" ||
+         (node.op == "Dropout" && node.inputs.size() > 2 && !node.inputs[2].empty());
+}
+
+/// Whether the values in a node's input decide the shape of its output.
+bool sets_shape(const Graph::Node& node, std::size_t input) {
+  constexpr auto by_any_input = std::to_array<std::string_view>(
+      {"ConstantOfShape", "NonMaxSuppression", "NonZero", "Range", "Unique"});
+  constexpr auto by_second_input =
+      std::to_array<std::string_view>({"Compress", "Expand", "OneHot", "Pad", "Reshape", "Split",
+                                       "Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"});
+  if (std::ranges::count(by_any_input, node.op) > 0) {
+    return true;
+  }
+  if (node.op == "Slice" || node.op == "Resize") {
+    return input >= 1;
+  }
+  return input == 1 &&
+         (node.op.starts_with("Reduce") || std::ranges::count(by_second_input, node.op) > 0);
+}
+
+std::string describe_node(const Graph::Node& node) {
+  return node.name.empty() ? fmt::format("a {} node", printable(node.op))
+                           : fmt::format("the {} node {}", printable(node.op), quote(node.name));
+}
+
+}  // namespace
+
+Dataflow::Dataflow(const Graph& graph) : graph_(&graph) {
+  // A walk from the sources, not a pass in order: files are not always topologically sorted.
+  std::vector<std::string_view> pending(graph.inner_inputs.begin(), graph.inner_inputs.end());
+  for (const TensorInfo& input : graph.inputs) {
+    pending.emplace_back(input.name);
+  }
+  std::unordered_multimap<std::string_view, const Graph::Node*> readers;
+  for (const Graph::Node& node : graph.nodes) {
+    if (node.control_flow || is_random(node)) {
+      pending.insert(pending.end(), node.outputs.begin(), node.outputs.end());
+    } else if (!reads_only_shapes(node)) {
+      for (const std::string& input : node.inputs) {
+        readers.emplace(input, &node);
+      }
+    }
+  }
+  while (!pending.empty()) {
+    const std::string_view value = pending.back();
+    pending.pop_back();
+    if (!value.empty() && varying_.insert(value).second) {
+      for (auto [reader, end] = readers.equal_range(value); reader != end; ++reader) {
+        const std::vector<std::string>& outputs = reader->second->outputs;
+        pending.insert(pending.end(), outputs.begin(), outputs.end());
+      }
+    }
+  }
+}
+
+bool Dataflow::computes(const Graph::Node& node) const {
+  return std::ranges::any_of(node.outputs,
+                             [&](const std::string& output) { return varying_.contains(output); });
+}
+
+bool Dataflow::reads_values(std::string_view value) const {
+  return std::ranges::any_of(graph_->nodes, [&](const Graph::Node& node) {
+    return !reads_only_shapes(node) && std::ranges::count(node.inputs, value) > 0;
+  });
+}
+
+std::vector<PlacedNode> Dataflow::computing(std::span<const PlacedNode> placed) const {
+  std::unordered_map<std::string_view, bool> by_name;
+  std::unordered_map<std::string_view, int> idle_by_op;
+  for (const Graph::Node& node : graph_->nodes) {
+    by_name[node.name] |= computes(node);
+    idle_by_op[node.op] += computes(node) ? 0 : 1;
+  }
+  std::vector<PlacedNode> result;
+  for (const PlacedNode& node : placed) {
+    // A node that cannot be found by name gets the benefit of the doubt: a nameless one as often
+    // as the model has idle nodes of its kind, and a renamed one if the model has any.
+    const auto known = by_name.find(node.name);
+    const bool computing = node.name.empty()        ? idle_by_op[node.op]-- <= 0
+                           : known == by_name.end() ? idle_by_op[node.op] <= 0
+                                                    : known->second;
+    if (computing) {
+      result.push_back(node);
+    }
+  }
+  return result;
+}
+
+std::optional<std::string> Dataflow::obstacle_to_replay() const {
+  for (const Graph::Node& node : graph_->nodes) {
+    if (node.control_flow) {
+      return fmt::format("the model has control flow ({})", describe_node(node));
+    }
+    if (is_random(node)) {
+      return fmt::format("{} draws new random numbers on each run", describe_node(node));
+    }
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (sets_shape(node, i) && varying_.contains(node.inputs[i])) {
+        return fmt::format("the shape that {} gives depends on the values in {}",
+                           describe_node(node), quote(node.inputs[i]));
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace shapelane

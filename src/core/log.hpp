@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include <shapelane/log.hpp>
+
+namespace shapelane {
+
+/// Passes a message to the user's callback, if there is one.
+void log(LogLevel level, std::string_view message) noexcept;
+
+}  // namespace shapelane

@@ -1,0 +1,96 @@
+#include "core/model.hpp"
+
+#include <algorithm>
+
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+#include "support/wire.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_external_weights(const Model::Impl& model) {
+  for (const auto& [location, needed] : model.graph.external_files) {
+    if (model.weights_folder.empty()) {
+      fail(ErrorCode::bad_model,
+           fmt::format("{} keeps weights in {}", model.subject(), quote(location)),
+           "give Model::from_memory the folder that holds that file");
+    }
+    const fs::path file = model.weights_folder / path_from_utf8(location);
+    std::error_code error;
+    const std::uintmax_t size = fs::file_size(file, error);
+    if (error) {
+      fail(ErrorCode::bad_model,
+           fmt::format("cannot read {}, which holds weights of {}: {}", quote_path(file),
+                       model.subject(), error.message()),
+           "copy that file along with the model");
+    }
+    if (size < needed) {
+      fail(ErrorCode::bad_model,
+           fmt::format("{} is truncated: it has {} bytes, but {} needs {}", quote_path(file), size,
+                       model.subject(), needed),
+           "copy or download it again");
+    }
+  }
+}
+
+std::shared_ptr<const Model::Impl> read(Model::Impl model, std::string_view bytes) {
+  try {
+    model.graph = read_graph(bytes.empty() ? model.bytes : bytes);
+  } catch (const wire::Malformed&) {
+    fail(ErrorCode::bad_model,
+         fmt::format("{} is not an ONNX model, or is truncated", model.subject()),
+         bytes.starts_with("version https://git-lfs")
+             ? "it is a Git LFS pointer; get the real file with `git lfs pull`"
+             : "export or download it again");
+  }
+  check_external_weights(model);
+  return std::make_shared<const Model::Impl>(std::move(model));
+}
+
+}  // namespace
+
+std::string Model::Impl::subject() const {
+  return file.empty() ? "the model in memory" : quote_path(file);
+}
+
+Model::Model(const fs::path& file) {
+  const os::MappedFile mapped(file, ErrorCode::bad_model);
+  Impl model;
+  model.file = fs::absolute(file);
+  model.weights_folder = model.file.parent_path();
+  impl_ = read(std::move(model), mapped.bytes());
+}
+
+Model Model::from_memory(std::span<const std::byte> bytes, const fs::path& weights_folder) {
+  Impl impl;
+  impl.bytes = std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  impl.weights_folder = weights_folder.empty() ? fs::path() : fs::absolute(weights_folder);
+  Model model;
+  model.impl_ = read(std::move(impl), {});
+  return model;
+}
+
+const fs::path& Model::file() const noexcept { return impl_->file; }
+
+const std::vector<TensorInfo>& Model::inputs() const noexcept { return impl_->graph.inputs; }
+
+const std::vector<TensorInfo>& Model::outputs() const noexcept { return impl_->graph.outputs; }
+
+std::optional<std::size_t> index_of(const std::vector<TensorInfo>& infos, std::string_view name) {
+  const auto found = std::ranges::find(infos, name, &TensorInfo::name);
+  return found == infos.end() ? std::nullopt : std::optional<std::size_t>(found - infos.begin());
+}
+
+bool is_static(const Model& model) {
+  return std::ranges::all_of(model.inputs(), [](const TensorInfo& input) {
+    return input.shape && std::ranges::all_of(*input.shape, [](const Dimension& axis) {
+             return axis.size.has_value();
+           });
+  });
+}
+
+}  // namespace shapelane

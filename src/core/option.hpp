@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shapelane/byte_size.hpp>
+#include <shapelane/enums.hpp>
+#include <shapelane/provider.hpp>
+
+#include "support/faults.hpp"
+
+namespace shapelane {
+
+/// The values that an option takes.
+struct Values {
+  std::string description;
+  /// Returns the one spelling of a value that is sent on. Throws `bad_setup`.
+  std::function<std::string(std::string_view)> check;
+  /// Means nothing outside this process, so it may not be in a plan or on a command line.
+  bool is_pointer{};
+
+  static Values boolean();
+  static Values integer(std::int64_t min, std::int64_t max = std::numeric_limits<int>::max());
+  static Values byte_size();
+  static Values pointer();
+  static Values one_of(std::span<const std::string_view> names);
+};
+
+/// A typed value as the text that `Values::check` takes.
+std::string spell(bool value);
+std::string spell(int value);
+std::string spell(ByteSize value);
+std::string spell(void* value);
+template <detail::Named Enum>
+std::string spell(Enum value) {
+  return std::string(to_string(value));
+}
+
+/// One row of a provider's option table: the only place where the option is declared.
+struct Option {
+  /// `field` is the option's place in the provider's struct, and `field_name` its name there.
+  template <class Struct, class T>
+  Option(std::string key, std::optional<T> Struct::*field, std::string_view field_name,
+         Values accepted, std::string_view explanation)
+      : name(std::move(key)),
+        cpp_name(field_name),
+        values(std::move(accepted)),
+        help(explanation),
+        read([field](const void* options) -> std::optional<std::string> {
+          const std::optional<T>& value = static_cast<const Struct*>(options)->*field;
+          return value ? std::optional(spell(*value)) : std::nullopt;
+        }) {}
+
+  std::string name;
+  std::string_view cpp_name;
+  Values values;
+  std::string_view help;
+  std::function<std::optional<std::string>(const void* options)> read;
+};
+
+/// The two arguments of `Option` that name a field.
+#define SHAPELANE_FIELD(Struct, field) &Struct::field, #field
+
+using OptionTable = std::vector<Option>;
+
+/// The fields that are set in `options`, which must be the struct that `table` describes.
+OptionMap read_options(const OptionTable& table, const void* options);
+
+/// A provider's options in the spelling that is sent on. Adds what is wrong to `faults`.
+OptionMap check_options(const OptionTable& table, const Provider& provider, Faults& faults);
+
+/// Readers for checked options.
+std::optional<std::int64_t> integer_option(const OptionMap& options, std::string_view key);
+std::optional<bool> boolean_option(const OptionMap& options, std::string_view key);
+std::optional<void*> pointer_option(const OptionMap& options, std::string_view key);
+
+}  // namespace shapelane

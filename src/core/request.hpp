@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include <shapelane/model.hpp>
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// A request that has been checked against its model. It points into the caller's tensors.
+struct Request {
+  struct Output {
+    std::size_t index;     ///< Among the model's outputs.
+    Device device;         ///< Where it must end up.
+    const Tensor* buffer;  ///< The caller's memory for it, or null.
+  };
+
+  /// In the model's order; null where an optional input is left out.
+  std::vector<const Tensor*> inputs;
+  std::vector<Output> outputs;
+};
+
+/// As in `ids [1, 32], mask [1, 32]`.
+std::string describe_shapes(const Model& model, const Request& request);
+
+/// Throws `bad_input` if the output has a buffer that is not of the shape it turned out to have.
+void require_buffer_fits(const Model& model, const Request::Output& output, const Shape& shape);
+
+}  // namespace shapelane

@@ -1,0 +1,113 @@
+#include "io/npz.hpp"
+
+#include <zip.h>
+
+#include <array>
+#include <deque>
+#include <memory>
+
+#include "io/npy.hpp"
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+constexpr std::string_view suffix = ".npy";
+
+Archive open_bytes(std::string_view bytes) {
+  zip_source_t* const source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr);
+  Archive archive(zip_open_from_source(source, ZIP_RDONLY, nullptr), zip_discard);
+  if (!archive) {
+    zip_source_free(source);
+    fail(ErrorCode::bad_input, "it is not an npz file, or is truncated",
+         bytes.starts_with("\x93NUMPY") ? "it holds one array, so give it the ending .npy"
+                                        : "save the arrays with numpy.savez");
+  }
+  return archive;
+}
+
+/// Reads to the end, where the checksum is tested, and so never trusts the stated size.
+std::string read_entry(zip_t* archive, zip_uint64_t index) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(zip_fopen_index(archive, index, 0),
+                                                                 zip_fclose);
+  if (!entry) {
+    fail(ErrorCode::bad_input, zip_strerror(archive));
+  }
+  std::string bytes;
+  std::array<char, 1U << 16U> chunk;
+  while (const zip_int64_t count = zip_fread(entry.get(), chunk.data(), chunk.size())) {
+    if (count < 0) {
+      fail(ErrorCode::bad_input, fmt::format("it is damaged: {}", zip_file_strerror(entry.get())));
+    }
+    bytes.append(chunk.data(), static_cast<std::size_t>(count));
+  }
+  return bytes;
+}
+
+Tensors read_arrays(zip_t* archive) {
+  Tensors tensors;
+  const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(archive, 0));
+  for (zip_uint64_t index = 0; index < count; ++index) {
+    std::string_view name = zip_get_name(archive, index, ZIP_FL_ENC_RAW);
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) {
+      continue;
+    }
+    name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
+    Tensor tensor =
+        about("array " + quote(name), [&] { return decode_npy(read_entry(archive, index)); });
+    if (!tensors.emplace(name, std::move(tensor)).second) {
+      fail(ErrorCode::bad_input, fmt::format("it holds two arrays called {}", quote(name)));
+    }
+  }
+  return tensors;
+}
+
+void write_arrays(const fs::path& file, const Tensors& tensors) {
+  // The archive reads these only when it is closed.
+  std::deque<std::string> contents;
+  Archive archive(zip_open(to_utf8(file).c_str(), ZIP_CREATE | ZIP_EXCL, nullptr), zip_discard);
+  if (!archive) {
+    fail(ErrorCode::failed, "its folder cannot be written to");
+  }
+  const auto check = [&](bool done) {
+    if (!done) {
+      fail(ErrorCode::failed, zip_strerror(archive.get()));
+    }
+  };
+  for (const auto& [name, tensor] : tensors) {
+    const std::string& bytes = contents.emplace_back(encode_npy(tensor));
+    std::unique_ptr<zip_source_t, decltype(&zip_source_free)> source(
+        zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0), zip_source_free);
+    const std::string entry = name + std::string(suffix);
+    const zip_int64_t added =
+        zip_file_add(archive.get(), entry.c_str(), source.get(), ZIP_FL_ENC_UTF_8);
+    check(added >= 0);
+    static_cast<void>(source.release());
+    const auto index = static_cast<zip_uint64_t>(added);
+    constexpr zip_uint16_t first_day_of_1980 = 0x21;
+    check(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
+    check(zip_file_set_dostime(archive.get(), index, 0, first_day_of_1980, 0) == 0);
+  }
+  check(zip_close(archive.get()) == 0);
+  static_cast<void>(archive.release());
+}
+
+}  // namespace
+
+Tensors read_npz(const fs::path& file) {
+  const os::MappedFile mapped(file, ErrorCode::bad_input);
+  return about(quote_path(file), [&] { return read_arrays(open_bytes(mapped.bytes()).get()); });
+}
+
+void write_npz(const fs::path& file, const Tensors& tensors) {
+  write_whole(file, [&](const fs::path& temporary) { write_arrays(temporary, tensors); });
+}
+
+}  // namespace shapelane

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// Reads what `numpy.savez` and `savez_compressed` write. Throws `bad_input`, naming the file.
+Tensors read_npz(const std::filesystem::path& file);
+
+/// Writes the whole file, or leaves it as it was. Equal tensors give equal bytes.
+void write_npz(const std::filesystem::path& file, const Tensors& tensors);
+
+}  // namespace shapelane

@@ -1,0 +1,71 @@
+#include "io/tensor_proto.hpp"
+
+#include <algorithm>
+
+#include "support/elements.hpp"
+#include "support/faults.hpp"
+#include "support/onnx_fields.hpp"
+#include "support/text.hpp"
+#include "support/wire.hpp"
+
+namespace shapelane {
+namespace {
+
+void require_count(std::size_t found, std::size_t needed, std::string_view unit,
+                   const Shape& shape) {
+  if (found != needed) {
+    fail(ErrorCode::bad_input, fmt::format("the shape {} needs {} {}, but it has {}",
+                                           describe(shape), needed, unit, found));
+  }
+}
+
+NamedTensor decode(std::string_view message) {
+  using namespace onnx::tensor;
+  const DataType type = onnx::data_type(wire::integer_at(message, data_type));
+  if (type == DataType::undefined) {
+    throw wire::Malformed{};
+  }
+  Shape shape;
+  std::string bytes;
+  std::vector<std::int64_t> integers;
+  std::vector<std::string> strings;
+  wire::for_each(message, [&](const wire::Field& field) {
+    const std::uint64_t number = field.number;
+    if (number == dims) {
+      field.append_to(shape);
+    } else if (number == raw_data || number == float_data || number == double_data) {
+      bytes += field.bytes;
+    } else if (number == int32_data || number == int64_data || number == uint64_data) {
+      field.append_to(integers);
+    } else if (number == string_data) {
+      strings.emplace_back(field.bytes);
+    } else if (number == external_data) {
+      fail(ErrorCode::bad_input, "its values are in another file",
+           "save it with the values inside");
+    }
+  });
+  const std::string label(wire::bytes_at(message, name));
+  if (type == DataType::string) {
+    require_count(strings.size(), element_count(shape), "strings", shape);
+    return {label, Tensor(shape, strings)};
+  }
+  // Each integer holds the bits of one element or, of the packed types, one byte.
+  for (const std::int64_t& integer : integers) {
+    bytes.append(reinterpret_cast<const char*>(&integer),
+                 std::min(byte_count(type, 1), sizeof integer));
+  }
+  require_count(bytes.size(), byte_count(type, element_count(shape)), "bytes", shape);
+  return {label, clone(Tensor::borrow(type, shape, bytes.data()))};
+}
+
+}  // namespace
+
+NamedTensor decode_tensor_proto(std::string_view bytes) {
+  try {
+    return decode(bytes);
+  } catch (const wire::Malformed&) {
+    fail(ErrorCode::bad_input, "it is not an ONNX tensor, or is truncated");
+  }
+}
+
+}  // namespace shapelane

@@ -1,0 +1,92 @@
+#include <shapelane/providers/cuda.hpp>
+
+#include "providers/backend.hpp"
+#include "providers/cuda/executor.hpp"
+#include "providers/cuda/libraries.hpp"
+#include "runtime/cuda_gpu.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr std::string_view ort_name = "CUDAExecutionProvider";
+
+OptionTable option_table() {
+  return {
+      {"device_id", SHAPELANE_FIELD(Cuda, device_id), Values::integer(0),
+       "Which GPU. 0 by default."},
+      {"user_compute_stream", SHAPELANE_FIELD(Cuda, stream), Values::pointer(),
+       "Orders each request on this stream. One that is wholly on the device returns at once."},
+      {"enable_cuda_graph", SHAPELANE_FIELD(Cuda, cuda_graph), Values::boolean(),
+       "Gives recurring shapes a CUDA graph. On by default, where the model allows it."},
+      {"max_lanes", SHAPELANE_FIELD(Cuda, max_lanes), Values::integer(1, 4096),
+       "How many shapes keep a CUDA graph. 64 by default."},
+      {"gpu_mem_limit", SHAPELANE_FIELD(Cuda, memory_limit), Values::byte_size(),
+       "Limits ONNX Runtime's arena, which holds weights and intermediate tensors."},
+      {"arena_extend_strategy", SHAPELANE_FIELD(Cuda, arena_growth),
+       Values::one_of(detail::names<Cuda::ArenaGrowth>),
+       "How that arena grows. `kNextPowerOfTwo` by default."},
+      {"use_tf32", SHAPELANE_FIELD(Cuda, tf32), Values::boolean(),
+       "Multiplies float32 with a 10-bit mantissa, on Ampere and later. On by default."},
+      {"prefer_nhwc", SHAPELANE_FIELD(Cuda, prefer_nhwc), Values::boolean(),
+       "Runs convolutions channels-last, which suits tensor cores. Off by default."},
+      {"fuse_conv_bias", SHAPELANE_FIELD(Cuda, fuse_conv_bias), Values::boolean(),
+       "Adds the bias inside the convolution; each new shape may compile kernels. Off by default."},
+      {"cudnn_conv_algo_search", SHAPELANE_FIELD(Cuda, conv_search),
+       Values::one_of(detail::names<Cuda::ConvSearch>),
+       "How cuDNN picks an algorithm. `EXHAUSTIVE` by default; `DEFAULT` is its slow fallback."},
+      {"cudnn_conv_use_max_workspace", SHAPELANE_FIELD(Cuda, conv_max_workspace), Values::boolean(),
+       "Lets that search use as much workspace as it likes. On by default."},
+      {"sdpa_kernel", SHAPELANE_FIELD(Cuda, attention_kernels), Values::integer(0),
+       "The kernels that fused attention may use, as a sum: 1 flash, 2 memory-efficient, "
+       "4 TensorRT fused, 8 cuDNN, 16 unfused. 23 avoids cuDNN's cost for each new shape."},
+  };
+}
+
+void check(const Setup& /*setup*/, const Settings& settings, Faults& faults) {
+  // ONNX Runtime acting on these behind the lanes' back would give stale answers.
+  for (const char* key : {"device_id", "user_compute_stream", "has_user_compute_stream",
+                          "enable_cuda_graph", "max_lanes"}) {
+    if (settings.raw.contains(key)) {
+      faults.add(fmt::format("cuda cannot take {} as a raw option", quote(key)),
+                 "the lanes depend on it, so give it as a checked option");
+    }
+  }
+  if (boolean_option(settings.options, "enable_cuda_graph") == false &&
+      settings.options.contains("max_lanes")) {
+    faults.add("cuda option 'max_lanes' has no effect with enable_cuda_graph=0", "remove either");
+  }
+}
+
+ProviderStatus probe(const OrtLibrary& ort) {
+  ProviderStatus status;
+  try {
+    status.availability = Availability::no_device;
+    status.cure = "use a machine with an NVIDIA GPU and its driver, then run `make cuda`";
+    for (int i = 0; i < cuda::gpu_count(); ++i) {
+      status.devices.push_back(cuda::describe_gpu(i));
+    }
+    status.availability = Availability::not_installed;
+    status.cure = "run `make cuda`, or set SHAPELANE_RUNTIME to the library in onnxruntime-gpu";
+    if (!ort.has(ort_name)) {
+      fail(ErrorCode::unavailable, quote_path(ort.library) + " was built without CUDA");
+    }
+    cuda::load_libraries(ort);
+    return {.devices = status.devices};
+  } catch (const Error& error) {
+    status.reason = error.what();
+    return status;
+  }
+}
+
+}  // namespace
+
+const Backend& cuda_backend() {
+  static const Backend backend{"cuda", ort_name, "cuda", option_table(), check, probe, cuda::open};
+  return backend;
+}
+
+Provider::Provider(const Cuda& options)
+    : Provider("cuda", read_options(cuda_backend().options, &options)) {}
+
+}  // namespace shapelane

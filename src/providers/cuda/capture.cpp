@@ -1,0 +1,83 @@
+#include "providers/cuda/capture.hpp"
+
+#include <array>
+#include <exception>
+#include <vector>
+
+namespace shapelane::cuda {
+namespace {
+
+// Values and layouts from the driver's header.
+constexpr int thread_local_capture = 1;
+constexpr int copy_node = 1;
+constexpr int host_node = 3;
+constexpr int host_memory = 1;
+
+struct CopyParameters {
+  struct End {
+    std::array<std::size_t, 4> position;
+    int memory_type;
+    std::array<void*, 4> address;
+    std::array<std::size_t, 2> pitch;
+  };
+
+  End source;
+  End destination;
+  std::array<std::size_t, 3> extent;
+};
+
+/// A graph is sound only if all of it is on the device. The host memory that a kernel copies from
+/// is reused after the run, and what the host does with a value that it reads is not recorded.
+void require_device_only(void* graph) {
+  std::size_t count = 0;
+  driver().graph_nodes(graph, nullptr, &count);
+  std::vector<void*> nodes(count);
+  driver().graph_nodes(graph, count == 0 ? nullptr : nodes.data(), &count);
+  for (void* const node : nodes) {
+    int type = 0;
+    driver().node_type(node, &type);
+    CopyParameters copy{};
+    if (type == copy_node) {
+      driver().copy_node_parameters(node, &copy);
+    }
+    if (copy.destination.memory_type == host_memory) {
+      throw NotReplayable{"a node reads values back from the GPU"};
+    }
+    if (type == host_node || copy.source.memory_type == host_memory) {
+      throw NotReplayable{"a node copies from host memory on each run"};
+    }
+  }
+}
+
+}  // namespace
+
+Handle capture(const Streams& streams, const std::function<void()>& enqueue) {
+  void* recorded = nullptr;
+  std::exception_ptr failure;
+  {
+    const auto lock = exclude_captures();
+    driver().begin_capture(streams.work(), thread_local_capture);
+    try {
+      enqueue();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    driver().end_capture(streams.work(), &recorded);
+  }
+  const Handle graph = streams.gpu().own(recorded, driver().destroy_graph.unchecked);
+  // First, because a node that read a value which was never computed may be why the run failed.
+  require_device_only(recorded);
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
+  void* instance = nullptr;
+  driver().instantiate(&instance, recorded, 0);
+  return streams.gpu().own(instance, driver().destroy_instance.unchecked);
+}
+
+std::unique_lock<std::mutex> exclude_captures() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+}  // namespace shapelane::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "providers/cuda/staging.hpp"
+#include "runtime/ort_session.hpp"
+
+namespace shapelane::cuda {
+
+/// What all the lanes of a session share. One thread uses it at a time.
+struct LaneResources {
+  const Model& model;
+  const OrtSession& session;
+  const Streams& streams;
+  /// Makes a run return once its work is on the stream.
+  const Ort::RunOptions& without_waiting;
+  StagingMemory inputs{};
+  StagingMemory outputs{};
+};
+
+/// One CUDA graph over fixed buffers, for requests with the same shapes and outputs.
+/// The caller's memory is only ever copied, so it may move, and be both input and output.
+class Lane {
+ public:
+  /// The runs that making a lane takes.
+  static constexpr int runs_to_prepare = 3;
+
+  /// Captures `request`, and checks that a replay gives `answer`: its plain outputs, on the host.
+  /// Throws `NotReplayable`, or an `Error` that may pass.
+  Lane(LaneResources& resources, const Request& request, std::span<const Tensor> answer);
+
+  std::vector<Tensor> run(const Request& request) const;
+
+ private:
+  const LaneResources* resources_;
+  Staging inputs_;
+  Staging outputs_;
+  Handle graph_;
+};
+
+/// `request` with all of its outputs in new host memory.
+Request to_host(Request request);
+
+}  // namespace shapelane::cuda

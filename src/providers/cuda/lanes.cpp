@@ -1,0 +1,138 @@
+#include "providers/cuda/lanes.hpp"
+
+#include <algorithm>
+
+#include "providers/cuda/capture.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cuda {
+namespace {
+
+/// Above this, copies dwarf the launches that a graph saves, and pinned memory is scarce.
+constexpr std::size_t most_staged_bytes = std::size_t{256} << 20U;
+constexpr int most_failures_in_a_row = 3;
+
+std::size_t input_bytes(const Request& request) {
+  std::size_t bytes = 0;
+  for (const Tensor* input : request.inputs) {
+    bytes += input == nullptr ? 0 : input->bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Lanes::Lanes(LaneResources resources, std::size_t capacity, Journal& journal)
+    : resources_(std::move(resources)),
+      capacity_(capacity),
+      journal_(journal),
+      too_large_(most_staged_bytes) {}
+
+std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
+  const LaneKey key(request);
+  popularity_.count(key);
+  auto slot = slots_.find(key);
+  if (slot == slots_.end() || !slot->second.lane) {
+    expect_plain_run(key);
+    if (capturing_ && input_bytes(request) < too_large_ &&
+        (slot != slots_.end() || (popularity_.recurs(key) && make_room(key)))) {
+      prepare(key, request);
+    }
+    slot = slots_.find(key);
+    if (slot == slots_.end() || !slot->second.lane) {
+      return std::nullopt;
+    }
+  }
+  std::vector<Tensor> outputs = slot->second.lane->run(request);
+  ++slot->second.executions;
+  ++executions_;
+  return outputs;
+}
+
+void Lanes::warm_up(std::span<const Request> samples) {
+  // All of them before any capture, so that a large sample does not make a small one's lane stale.
+  for (const Request& sample : samples) {
+    expect_plain_run(LaneKey(sample));
+    run_for_reference(sample);
+  }
+  for (const Request& sample : samples) {
+    const LaneKey key(sample);
+    const auto slot = slots_.find(key);
+    const bool wanted = slot == slots_.end() ? slots_.size() < capacity_ : !slot->second.lane;
+    if (capturing_ && wanted && input_bytes(sample) < too_large_) {
+      prepare(key, sample);
+    }
+  }
+}
+
+void Lanes::describe(Report& report) const {
+  for (const auto& [key, slot] : slots_) {
+    report.lanes.push_back({"cuda-graph", slot.shapes, slot.executions});
+  }
+  report.executions += executions_;
+  report.warm_up_runs += warm_up_runs_;
+}
+
+void Lanes::expect_plain_run(const LaneKey& key) {
+  // Some kernels keep a buffer between runs, and free it for a larger one when sizes grow (in
+  // ONNX Runtime 1.32, the vector of ones that broadcasts a bias). A graph would keep reading it.
+  if (high_water_.raise(key)) {
+    for (auto& [held, slot] : slots_) {
+      slot.lane.reset();
+    }
+  }
+}
+
+std::vector<Tensor> Lanes::run_for_reference(const Request& request) {
+  ++warm_up_runs_;
+  return resources_.session.run(to_host(request));
+}
+
+bool Lanes::make_room(const LaneKey& key) {
+  if (slots_.size() < capacity_) {
+    return true;
+  }
+  const auto coldest = std::ranges::min_element(
+      slots_, {}, [&](const auto& slot) { return popularity_.of(slot.first); });
+  if (!popularity_.outranks(key, coldest->first)) {
+    return false;
+  }
+  slots_.erase(coldest);
+  return true;
+}
+
+void Lanes::prepare(const LaneKey& key, const Request& request) {
+  // Outside the try: if this fails, it is the request that is at fault.
+  const std::vector<Tensor> answer = run_for_reference(request);
+  std::size_t bytes = input_bytes(request);
+  for (const Tensor& output : answer) {
+    bytes += output.bytes();
+  }
+  if (bytes > most_staged_bytes) {
+    too_large_ = input_bytes(request);
+    journal_.note("requests that move over 256 MiB run without a CUDA graph");
+    return;
+  }
+  try {
+    warm_up_runs_ += Lane::runs_to_prepare;
+    Lane lane(resources_, request, answer);
+    Slot& slot = slots_[key];
+    slot.lane = std::move(lane);
+    slot.shapes = describe_shapes(resources_.model, request);
+    failures_in_a_row_ = 0;
+  } catch (const NotReplayable& obstacle) {
+    stop_capturing(obstacle.reason);
+  } catch (const Error& error) {
+    // Memory may be short for a moment, or another thread may have waited for the whole device.
+    if (++failures_in_a_row_ == most_failures_in_a_row) {
+      stop_capturing(fmt::format("capturing keeps failing: {}", error.what()));
+    }
+  }
+}
+
+void Lanes::stop_capturing(const std::string& reason) {
+  capturing_ = false;
+  journal_.warn("new shapes run without CUDA graphs: " + reason);
+}
+
+}  // namespace shapelane::cuda

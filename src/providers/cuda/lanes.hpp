@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "providers/cuda/lane.hpp"
+#include "providers/cuda/traffic.hpp"
+
+namespace shapelane::cuda {
+
+/// A session's bounded set of lanes: decides which requests get one. For one thread at a time.
+class Lanes {
+ public:
+  Lanes(LaneResources resources, std::size_t capacity, Journal& journal);
+
+  /// Answers on a lane, first making one if the request's shapes recur. Nothing if it has none,
+  /// and then the caller is expected to run it plainly.
+  std::optional<std::vector<Tensor>> run(const Request& request);
+
+  /// Makes a lane for each of `samples`, as far as there is room.
+  void warm_up(std::span<const Request> samples);
+
+  void describe(Report& report) const;
+
+ private:
+  struct Slot {
+    std::optional<Lane> lane;  ///< Unset once it has gone stale, until its next request.
+    std::string shapes;
+    std::uint64_t executions{};
+  };
+
+  void expect_plain_run(const LaneKey& key);
+  std::vector<Tensor> run_for_reference(const Request& request);
+  bool make_room(const LaneKey& key);
+  void prepare(const LaneKey& key, const Request& request);
+  void stop_capturing(const std::string& reason);
+
+  LaneResources resources_;
+  std::size_t capacity_;
+  Journal& journal_;
+  std::map<LaneKey, Slot> slots_;
+  Popularity popularity_;
+  HighWater high_water_;
+  bool capturing_{true};
+  int failures_in_a_row_{};
+  /// Requests with at least this many bytes of input are known to be too large for a lane.
+  std::size_t too_large_;
+  std::uint64_t executions_{};
+  std::uint64_t warm_up_runs_{};
+};
+
+}  // namespace shapelane::cuda

@@ -1,0 +1,58 @@
+#include "providers/cuda/libraries.hpp"
+
+#include <array>
+
+#include "runtime/cuda_gpu.hpp"
+#include "runtime/ort.hpp"
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// NVIDIA's wheels are on no search path, so the loader finds their libraries only if they are
+/// loaded already. Without the wheels, those of an installed toolkit serve.
+void preload_wheels(const fs::path& packages) {
+  // Each comes after those that it needs.
+  constexpr auto stems = std::to_array<std::string_view>(
+      {"libcudart", "libcublasLt", "libcublas", "libcurand", "libnvJitLink", "libcufft",
+       "libnvrtc-builtins", "libnvrtc", "libcudnn"});
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const auto& package : fs::directory_iterator(packages / "nvidia", absent)) {
+    for (const auto& entry : fs::directory_iterator(package.path() / "lib", absent)) {
+      files.push_back(entry.path());
+    }
+  }
+  for (const std::string_view stem : stems) {
+    for (const fs::path& file : files) {
+      if (to_utf8(file.filename()).starts_with(fmt::format("{}.so.", stem)) &&
+          !os::Library::loaded(file.filename())) {
+        [[maybe_unused]] const os::Library library(file);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void load_libraries(const OrtLibrary& ort) {
+  ort.require_own_provider_bridge();
+  preload_wheels(ort.packages());
+  try {
+    // Setting an option makes the provider load, and ask its CUDA runtime for the devices.
+    Ort::CUDAProviderOptions().Update({{"device_id", "0"}});
+  } catch (const Ort::Exception& error) {
+    int version = 0;
+    driver().version(&version);
+    fail(ErrorCode::unavailable,
+         fmt::format(
+             "ONNX Runtime's CUDA provider does not start (the driver is for CUDA {}.{}): {}",
+             version / 1000, version % 1000 / 10, trim(error.what())));
+  }
+}
+
+}  // namespace shapelane::cuda

@@ -1,0 +1,46 @@
+#include "providers/cuda/streams.hpp"
+
+#include "support/elements.hpp"
+
+namespace shapelane::cuda {
+
+Streams::Streams(const Gpu& gpu, std::optional<void*> callers)
+    : gpu_(gpu), has_callers_(callers.has_value()) {
+  const Gpu::Current current(gpu);
+  work_ = gpu.create_stream();
+  outside_ = callers ? Handle(Handle(), *callers) : gpu.create_stream();
+  event_ = gpu.create_event();
+  pool_ = gpu.create_pool();
+}
+
+void Streams::follow_caller() const {
+  if (has_callers_) {
+    driver().record_event(event_.get(), outside_.get());
+    driver().wait_for_event(work(), event_.get(), 0);
+  }
+}
+
+void Streams::lead_caller() const {
+  driver().record_event(event_.get(), work());
+  driver().wait_for_event(outside_.get(), event_.get(), 0);
+}
+
+void Streams::copy(void* to, const void* from, std::size_t bytes) const {
+  if (bytes > 0) {
+    driver().copy(to, from, bytes, work());
+  }
+}
+
+void Streams::synchronize() const { driver().synchronize(work()); }
+
+Tensor Streams::allocate(DataType type, const Shape& shape) const {
+  void* memory = nullptr;
+  const std::size_t bytes = std::max<std::size_t>(byte_count(type, element_count(shape)), 1);
+  driver().allocate_from_pool(&memory, bytes, pool_.get(), work());
+  const auto release = [stream = outside_, pool = pool_](void* address) {
+    driver().free_to_pool.unchecked(address, stream.get());
+  };
+  return Tensor::borrow(type, shape, memory, Device::cuda(gpu_.index()), gpu_.own(memory, release));
+}
+
+}  // namespace shapelane::cuda

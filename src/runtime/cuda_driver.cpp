@@ -1,0 +1,41 @@
+#include "runtime/cuda_driver.hpp"
+
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cuda {
+
+void* Driver::find(const char* name) {
+  static const os::Library library =
+      about("no NVIDIA driver was found", [] { return os::Library("libcuda.so.1"); });
+  void* const function = library.find(name);
+  if (function == nullptr) {
+    fail(ErrorCode::unavailable, fmt::format("the NVIDIA driver is too old: it lacks {}", name));
+  }
+  return function;
+}
+
+void Driver::check(Status status, const char* name) {
+  if (status != 0) {
+    const char* text = nullptr;
+    reinterpret_cast<Status (*)(Status, const char**)>(find("cuGetErrorString"))(status, &text);
+    fail(ErrorCode::failed, fmt::format("{} failed with CUDA error {}: {}", name, status,
+                                        text != nullptr ? text : "?"));
+  }
+}
+
+const Driver& driver() {
+  static const Driver instance = [] {
+    const Driver loaded;
+    try {
+      loaded.init(0);
+    } catch (const Error& error) {
+      fail(ErrorCode::unavailable, fmt::format("the NVIDIA driver has no GPU: {}", error.what()));
+    }
+    return loaded;
+  }();
+  return instance;
+}
+
+}  // namespace shapelane::cuda

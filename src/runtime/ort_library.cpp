@@ -1,0 +1,152 @@
+#include "runtime/ort_library.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/log.hpp"
+#include "runtime/ort.hpp"
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The oldest ONNX Runtime that works, 1.24, whichever headers the build had.
+constexpr std::uint32_t api_version = 24;
+constexpr const char* system_library = "libonnxruntime.so.1";
+
+struct Loaded {
+  OrtLibrary library;
+  Ort::Env environment;
+};
+
+std::mutex loading;
+// Never destroyed: tearing down CUDA's provider while the process exits corrupts the heap.
+Loaded* loaded = nullptr;
+
+/// The library in an unpacked wheel, or an empty path.
+fs::path library_under(const fs::path& packages) {
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(packages / "onnxruntime" / "capi", absent)) {
+    if (to_utf8(entry.path().filename()).starts_with("libonnxruntime.so")) {
+      return entry.path();
+    }
+  }
+  return {};
+}
+
+fs::path find_library(std::span<const std::string_view> preferred) {
+  if (const std::optional<std::string> chosen = os::environment("SHAPELANE_RUNTIME")) {
+    return fs::absolute(path_from_utf8(*chosen));
+  }
+  if (os::Library::loaded(system_library)) {
+    return system_library;
+  }
+  // CUDA's runtime has the CPU provider too, so it leaves more open to later sessions.
+  std::vector<std::string_view> names(preferred.begin(), preferred.end());
+  names.insert(names.end(), {"cuda", "cpu"});
+  for (const std::string_view name : names) {
+    if (fs::path library = library_under(runtime_folder(name)); !library.empty()) {
+      return library;
+    }
+  }
+  return system_library;
+}
+
+const OrtApiBase& open_api(const fs::path& file) {
+  try {
+    void* const entry = os::Library(file).find("OrtGetApiBase");
+    if (entry == nullptr) {
+      fail(ErrorCode::unavailable, quote_path(file) + " is some other library");
+    }
+    return *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
+  } catch (const Error& error) {
+    fail(ErrorCode::unavailable, fmt::format("cannot load ONNX Runtime: {}", error.what()),
+         "install it with `make`, or set SHAPELANE_RUNTIME to a libonnxruntime file");
+  }
+}
+
+void load(const fs::path& file) {
+  const OrtApiBase& base = open_api(file);
+  const std::string version = base.GetVersionString();
+  // Asking an older library for the API would make it print, so its version is read first.
+  const std::vector<std::string_view> numbers = split(version, '.');
+  if (numbers.size() < 2 || (numbers[0] == "1" && parse_integer(numbers[1]) < api_version)) {
+    fail(ErrorCode::unavailable,
+         fmt::format("{} is ONNX Runtime {}, which is too old", quote_path(file), version),
+         fmt::format("use version 1.{} or later", api_version));
+  }
+  Ort::InitApi(base.GetApi(api_version));
+  try {
+    loaded = new Loaded{{os::file_of(&base), version, Ort::GetAvailableProviders()},
+                        Ort::Env(ORT_LOGGING_LEVEL_WARNING, "shapelane", forward_log, nullptr)};
+  } catch (const Ort::Exception& error) {
+    fail(ErrorCode::unavailable, fmt::format("ONNX Runtime does not start: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+bool Runtime::Impl::has(std::string_view ort_name) const {
+  return std::ranges::count(built_in, ort_name) > 0;
+}
+
+fs::path Runtime::Impl::packages() const {
+  return library.parent_path().parent_path().parent_path();
+}
+
+void Runtime::Impl::require_own_provider_bridge() const {
+  const auto bridge = os::Library::loaded("libonnxruntime_providers_shared.so");
+  const fs::path file = bridge ? os::file_of(bridge->find("Provider_GetHost")) : library;
+  if (file.parent_path() != library.parent_path()) {
+    fail(ErrorCode::unavailable,
+         fmt::format("another ONNX Runtime in this process has loaded {}", quote_path(file)),
+         "set SHAPELANE_RUNTIME to the libonnxruntime file in that folder");
+  }
+}
+
+fs::path runtime_folder(std::string_view name) {
+  // Both the library and a program that holds its code are one folder below the prefix.
+  return os::file_of(&loaded).parent_path().parent_path() / "lib" / "shapelane" / name;
+}
+
+const OrtLibrary& load_ort(std::span<const std::string_view> preferred) {
+  const std::lock_guard lock(loading);
+  if (loaded == nullptr) {
+    load(find_library(preferred));
+  }
+  return loaded->library;
+}
+
+Ort::Env& ort_environment() { return loaded->environment; }
+
+void ORT_API_CALL forward_log(void* /*unused*/, OrtLoggingLevel /*level*/, const char* /*category*/,
+                              const char* /*id*/, const char* /*place*/, const char* message) {
+  log(LogLevel::debug, message);
+}
+
+std::string_view version() noexcept { return SHAPELANE_VERSION; }
+
+Runtime::Runtime() : impl_(&load_ort()) {}
+
+Runtime::Runtime(const fs::path& library) {
+  const std::lock_guard lock(loading);
+  if (loaded == nullptr) {
+    load(fs::absolute(library));
+  } else if (std::error_code absent; !fs::equivalent(library, loaded->library.library, absent)) {
+    fail(ErrorCode::unavailable,
+         fmt::format("cannot load {}: this process already holds {}", quote_path(library),
+                     quote_path(loaded->library.library)),
+         "make the Runtime before any Session");
+  }
+  impl_ = &loaded->library;
+}
+
+const fs::path& Runtime::library() const noexcept { return impl_->library; }
+
+const std::string& Runtime::version() const noexcept { return impl_->version; }
+
+}  // namespace shapelane

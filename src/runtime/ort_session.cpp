@@ -1,0 +1,223 @@
+#include "runtime/ort_session.hpp"
+
+#include <algorithm>
+
+#include "core/log.hpp"
+#include "core/model.hpp"
+#include "runtime/ort_errors.hpp"
+#include "runtime/ort_values.hpp"
+#include "support/elements.hpp"
+#include "support/faults.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_session_setting(std::string_view key) { return key.find('.') != std::string_view::npos; }
+
+Ort::Session load(const Model::Impl& model, Ort::SessionOptions& options) {
+  if (!model.file.empty()) {
+    return {ort_environment(), model.file.c_str(), options};
+  }
+  if (!model.weights_folder.empty()) {
+    options.AddConfigEntry("session.model_external_initializers_file_folder_path",
+                           to_utf8(model.weights_folder).c_str());
+  }
+  return {ort_environment(), model.bytes.data(), model.bytes.size(), options};
+}
+
+Placement read_placement(const Ort::Session& session, const Dataflow& dataflow) {
+  std::vector<PlacedNode> accelerator;
+  std::vector<PlacedNode> cpu;
+  for (const Ort::ConstEpAssignedSubgraph& part : session.GetEpGraphAssignmentInfo()) {
+    std::vector<PlacedNode>& nodes = part.GetEpName() == "CPUExecutionProvider" ? cpu : accelerator;
+    for (const Ort::ConstEpAssignedNode& node : part.GetNodes()) {
+      nodes.push_back({node.GetName(), node.GetOperatorType()});
+    }
+  }
+  return {{accelerator.size(), dataflow.computing(accelerator)},
+          {cpu.size(), dataflow.computing(cpu)}};
+}
+
+bool overlaps_an_input(const Tensor& tensor, const Request& request) {
+  return std::ranges::any_of(request.inputs, [&](const Tensor* input) {
+    return input != nullptr && overlap(*input, tensor);
+  });
+}
+
+bool has_host_buffer(const Request::Output& output) {
+  return output.buffer != nullptr && output.device == Device{};
+}
+
+}  // namespace
+
+Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw) {
+  Ort::SessionOptions options;
+  // The environment's logger is ours only if nobody in the process made an environment before.
+  Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(options, forward_log, nullptr));
+  options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_WARNING);
+  options.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
+  if (!is_static(setup.model)) {
+    // ONNX Runtime would keep a memory pattern for every shape that it ever sees.
+    options.DisableMemPattern();
+  }
+  for (const auto& [key, value] : raw) {
+    if (is_session_setting(key)) {
+      options.AddConfigEntry(key.c_str(), value.c_str());
+    }
+  }
+  for (const fs::path& library : setup.options.custom_op_libraries) {
+    try {
+      options.RegisterCustomOpsLibrary(fs::absolute(library).c_str());
+    } catch (const Ort::Exception& error) {
+      fail(ErrorCode::bad_setup, "cannot load custom operators from " + quote_path(library),
+           error.what());
+    }
+  }
+  return options;
+}
+
+OptionMap provider_options(OptionMap options, const OptionMap& raw) {
+  for (const auto& [key, value] : raw) {
+    if (!is_session_setting(key)) {
+      options[key] = value;
+    }
+  }
+  return options;
+}
+
+OrtSession::OrtSession(const Setup& setup, Ort::SessionOptions options) : model_(setup.model) {
+  try {
+    if (!setup.options.trace_file.empty()) {
+      trace_file_ = fs::absolute(setup.options.trace_file);
+      options.EnableProfiling(temporary_beside(trace_file_).c_str());
+    }
+    session_ = load(model_.impl(), options);
+    placement_ = read_placement(session_, setup.dataflow);
+  } catch (const Ort::Exception& error) {
+    fail_from_ort(ErrorCode::bad_model, "ONNX Runtime cannot load " + model_.impl().subject(),
+                  error.what());
+  }
+}
+
+OrtSession::~OrtSession() {
+  if (trace_file_.empty()) {
+    return;
+  }
+  try {
+    // ONNX Runtime adds the time to the name that it is given.
+    const auto written = session_.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions());
+    fs::rename(path_from_utf8(written.get()), trace_file_);
+  } catch (const std::exception& error) {
+    log(LogLevel::warning,
+        fmt::format("cannot write {}: {}", quote_path(trace_file_), error.what()));
+  }
+}
+
+std::vector<bool> OrtSession::inputs_read_on_host() const {
+  std::vector<bool> on_host(model_.inputs().size());
+  const std::vector<std::string> names = session_.GetInputNames();
+  const std::vector<Ort::ConstMemoryInfo> places = session_.GetMemoryInfoForInputs();
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (const std::optional<std::size_t> input = index_of(model_.inputs(), names[i])) {
+      on_host[*input] = places[i].GetDeviceType() == OrtMemoryInfoDeviceType_CPU;
+    }
+  }
+  return on_host;
+}
+
+std::vector<Tensor> OrtSession::run(const Request& request, const Ort::RunOptions& options) const {
+  try {
+    std::vector<Ort::Value> values;
+    try {
+      values = execute(request, options, true);
+    } catch (const Ort::Exception&) {
+      if (std::ranges::none_of(request.outputs, has_host_buffer)) {
+        throw;
+      }
+      // If a buffer's shape was the fault, a run without it finds the shape to ask for.
+      values = execute(request, options, false);
+    }
+    std::vector<Tensor> outputs;
+    outputs.reserve(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      outputs.push_back(deliver(std::move(values[i]), request, request.outputs[i]));
+    }
+    // Only now, when every output is known to fit and none still views an input.
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (const Tensor* const buffer = request.outputs[i].buffer) {
+        if (outputs[i].data() != buffer->data() && buffer->device() == Device{}) {
+          copy_elements(outputs[i], *buffer);
+        }
+        outputs[i] = *buffer;
+      }
+    }
+    return outputs;
+  } catch (const Ort::Exception& error) {
+    const bool blameless = error.GetOrtErrorCode() == ORT_EP_FAIL;
+    fail_from_ort(blameless ? ErrorCode::failed : ErrorCode::bad_input,
+                  "the model failed on " + describe_shapes(model_, request), error.what());
+  }
+}
+
+std::vector<Ort::Value> OrtSession::execute(const Request& request, const Ort::RunOptions& options,
+                                            bool in_place) const {
+  std::vector<const char*> input_names;
+  std::vector<Ort::Value> inputs;
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    if (request.inputs[i] != nullptr) {
+      input_names.push_back(model_.inputs()[i].name.c_str());
+      inputs.push_back(to_ort(*request.inputs[i]));
+    }
+  }
+  std::vector<const char*> output_names;
+  std::vector<Ort::Value> outputs;
+  bool none_allocated_on_device = true;
+  for (const Request::Output& output : request.outputs) {
+    const TensorInfo& info = model_.outputs()[output.index];
+    // An output that is simply an input comes back as that input, whatever buffer it is given.
+    const bool direct = in_place && output.buffer != nullptr && info.type != DataType::string &&
+                        !overlaps_an_input(*output.buffer, request) &&
+                        !index_of(model_.inputs(), info.name);
+    output_names.push_back(info.name.c_str());
+    outputs.push_back(direct ? to_ort(*output.buffer) : Ort::Value(nullptr));
+    none_allocated_on_device = none_allocated_on_device && (direct || output.device == Device{});
+  }
+  if (none_allocated_on_device) {
+    session_.Run(options, input_names.data(), inputs.data(), inputs.size(), output_names.data(),
+                 outputs.data(), outputs.size());
+    return outputs;
+  }
+  // Only a binding can have ONNX Runtime allocate an output on the device.
+  Ort::IoBinding binding(session_);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    binding.BindInput(input_names[i], inputs[i]);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == nullptr) {
+      binding.BindOutput(output_names[i], memory_info(request.outputs[i].device));
+    } else {
+      binding.BindOutput(output_names[i], outputs[i]);
+    }
+  }
+  const Ort::RunOptions defaults;
+  session_.Run(options == nullptr ? defaults : options, binding);
+  return binding.GetOutputValues();
+}
+
+Tensor OrtSession::deliver(Ort::Value value, const Request& request,
+                           const Request::Output& output) const {
+  const TensorInfo& info = model_.outputs()[output.index];
+  if (value == nullptr || !value.HasValue()) {
+    fail(ErrorCode::bad_input,
+         fmt::format("the optional output {} has no value for this request", quote(info.name)));
+  }
+  const Tensor tensor = from_ort(std::move(value), info.type, output.device);
+  require_buffer_fits(model_, output, tensor.shape());
+  return output.device == Device{} && overlaps_an_input(tensor, request) ? clone(tensor) : tensor;
+}
+
+}  // namespace shapelane

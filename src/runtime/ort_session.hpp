@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "core/request.hpp"
+#include "core/setup.hpp"
+#include "runtime/ort.hpp"
+#include "runtime/placement.hpp"
+
+namespace shapelane {
+
+/// The options that every provider starts from. `raw` options with a dot are session settings.
+Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw);
+
+/// `options` and the `raw` ones without a dot: all that goes to the provider itself.
+OptionMap provider_options(OptionMap options, const OptionMap& raw);
+
+/// One ONNX Runtime session, spoken to in requests and tensors. Throws only `Error`.
+class OrtSession {
+ public:
+  /// `setup` must outlive this.
+  OrtSession(const Setup& setup, Ort::SessionOptions options);
+  OrtSession(const OrtSession&) = delete;
+  OrtSession& operator=(const OrtSession&) = delete;
+  ~OrtSession();
+
+  const Placement& placement() const { return placement_; }
+
+  /// For each of the model's inputs, whether its kernels read it from host memory.
+  std::vector<bool> inputs_read_on_host() const;
+
+  /// Returns the outputs in the request's order. A buffer on a device is written directly, so it
+  /// must not overlap an input; a buffer on the host may.
+  std::vector<Tensor> run(const Request& request,
+                          const Ort::RunOptions& options = Ort::RunOptions(nullptr)) const;
+
+ private:
+  /// Gives ONNX Runtime the buffers that it can safely write, if `in_place`.
+  std::vector<Ort::Value> execute(const Request& request, const Ort::RunOptions& options,
+                                  bool in_place) const;
+  Tensor deliver(Ort::Value value, const Request& request, const Request::Output& output) const;
+
+  const Model& model_;
+  std::filesystem::path trace_file_;
+  // Running is thread-safe, but ONNX Runtime does not declare it const.
+  mutable Ort::Session session_{nullptr};
+  Placement placement_;
+};
+
+}  // namespace shapelane

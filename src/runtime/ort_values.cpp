@@ -1,0 +1,71 @@
+#include "runtime/ort_values.hpp"
+
+#include <cstring>
+#include <map>
+#include <mutex>
+
+namespace shapelane {
+namespace {
+
+ONNXTensorElementDataType to_ort(DataType type) {
+  // ONNX Runtime follows ONNX's numbers, except that it took in the 2-bit types before e8m0.
+  constexpr int first_difference = 24;
+  const int number = static_cast<int>(type);
+  const int shift = type == DataType::float8_e8m0 ? 2 : -1;
+  return static_cast<ONNXTensorElementDataType>(number < first_difference ? number
+                                                                          : number + shift);
+}
+
+Ort::Value strings_to_ort(const Tensor& tensor) {
+  Ort::Value value =
+      Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), tensor.shape().data(),
+                               tensor.shape().size(), ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+  std::size_t index = 0;
+  for (const std::string& text : tensor.values<std::string>()) {
+    std::ranges::copy(text, value.GetResizedStringTensorElementBuffer(index++, text.size()));
+  }
+  return value;
+}
+
+}  // namespace
+
+const OrtMemoryInfo* memory_info(Device device) {
+  // Never released, as sessions with static storage may still run while the process exits.
+  if (device == Device{}) {
+    static const OrtMemoryInfo* const host =
+        Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault).release();
+    return host;
+  }
+  static std::mutex mutex;
+  static auto* const gpus = new std::map<int, Ort::MemoryInfo>;
+  const std::lock_guard lock(mutex);
+  return gpus
+      ->try_emplace(device.index, "Cuda", OrtDeviceAllocator, device.index, OrtMemTypeDefault)
+      .first->second;
+}
+
+Ort::Value to_ort(const Tensor& tensor) {
+  if (tensor.type() == DataType::string) {
+    return strings_to_ort(tensor);
+  }
+  return Ort::Value::CreateTensor(memory_info(tensor.device()), const_cast<void*>(tensor.data()),
+                                  tensor.bytes(), tensor.shape().data(), tensor.shape().size(),
+                                  to_ort(tensor.type()));
+}
+
+Tensor from_ort(Ort::Value value, DataType type, Device device) {
+  Shape shape = value.GetTensorTypeAndShapeInfo().GetShape();
+  if (type == DataType::string) {
+    Tensor tensor(type, std::move(shape));
+    std::size_t index = 0;
+    for (std::string& text : tensor.values<std::string>()) {
+      text = value.GetStringTensorElement(index++);
+    }
+    return tensor;
+  }
+  const void* const data = value.GetTensorRawData();
+  return Tensor::borrow(type, std::move(shape), data, device,
+                        std::make_shared<Ort::Value>(std::move(value)));
+}
+
+}  // namespace shapelane

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/dataflow.hpp"
+
+namespace shapelane {
+
+/// How ONNX Runtime divided a model between the chosen provider and the CPU.
+struct Placement {
+  struct Share {
+    std::uint64_t nodes{};
+    std::vector<PlacedNode> computing;
+  };
+
+  Share accelerator;
+  Share cpu;
+};
+
+}  // namespace shapelane

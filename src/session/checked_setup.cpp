@@ -1,0 +1,82 @@
+#include "session/checked_setup.hpp"
+
+#include <shapelane/session.hpp>
+
+#include "session/request_checks.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
+
+namespace shapelane {
+namespace {
+
+void check_profiles(Setup& setup, Faults& faults) {
+  for (const Profile& profile : setup.options.profiles) {
+    setup.bounds.push_back(match(profile, setup.model, faults));
+    for (const std::string& label : setup.bounds.back().left_out()) {
+      setup.journal.warn(fmt::format("the profile {} leaves out {}, which may so have any size",
+                                     quote(profile.to_string()), quote(label)));
+    }
+  }
+}
+
+void add_candidates(const Provider& provider, const Setup& setup, Faults& faults,
+                    std::vector<Candidate>& candidates) {
+  if (provider.name() == "auto") {
+    if (!provider.options().empty() || !provider.raw_options().empty()) {
+      faults.add("the provider 'auto' takes no options", "name the provider that they are for");
+    }
+    for (const Backend* backend : backends()) {
+      candidates.push_back({backend, {}, true});
+    }
+    return;
+  }
+  const Backend& backend = find_backend(provider.name());
+  const Settings settings{check_options(backend.options, provider, faults), provider.raw_options()};
+  if (backend.check != nullptr) {
+    backend.check(setup, settings, faults);
+  }
+  candidates.push_back({&backend, settings, false});
+}
+
+}  // namespace
+
+std::vector<Candidate> check_setup(Setup& setup) {
+  const SessionOptions& options = setup.options;
+  Faults faults;
+  check_profiles(setup, faults);
+  std::vector<Candidate> candidates;
+  for (const Provider& provider :
+       options.providers.empty() ? std::vector{Provider("auto")} : options.providers) {
+    faults.attempt([&] { add_candidates(provider, setup, faults, candidates); });
+  }
+  for (const std::string& name : options.outputs) {
+    faults.attempt([&] { find_output(setup.model, name); });
+  }
+  for (const std::filesystem::path& library : options.custom_op_libraries) {
+    faults.attempt([&] { os::MappedFile(library, ErrorCode::bad_setup).bytes(); });
+  }
+  if (!options.trace_file.empty()) {
+    faults.attempt([&] { require_writable(options.trace_file); });
+  }
+  faults.raise();
+  return candidates;
+}
+
+Inspection inspect(const Model& model, const SessionOptions& options) {
+  Setup setup(model, options);
+  Inspection inspection;
+  for (const Candidate& candidate : check_setup(setup)) {
+    Provider provider(std::string(candidate.backend->name), candidate.settings.options);
+    for (const auto& [key, value] : candidate.settings.raw) {
+      provider = provider.with_raw_option(key, value);
+    }
+    inspection.providers.push_back(std::move(provider));
+  }
+  Report report;
+  setup.journal.copy_to(report);
+  inspection.warnings = std::move(report.warnings);
+  return inspection;
+}
+
+}  // namespace shapelane

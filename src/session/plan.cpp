@@ -1,0 +1,196 @@
+#include <shapelane/plan.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "providers/backend.hpp"
+#include "support/json.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int format_version = 1;
+constexpr int deepest_nesting = 16;
+
+[[noreturn]] void refuse(std::string_view what, std::string_view hint = {}) {
+  fail(ErrorCode::bad_setup, what, hint);
+}
+
+Json parse(std::string_view text) {
+  // Left to itself, the parser keeps the last of two equal keys, and drops the first in silence.
+  std::vector<std::set<std::string>> open_objects;
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
+    if (depth > deepest_nesting) {
+      refuse(fmt::format("it is nested more than {} deep", deepest_nesting));
+    }
+    if (event == Json::parse_event_t::object_start) {
+      open_objects.emplace_back();
+    } else if (event == Json::parse_event_t::object_end) {
+      open_objects.pop_back();
+    } else if (event == Json::parse_event_t::key &&
+               !open_objects.back().insert(value.get<std::string>()).second) {
+      refuse(fmt::format("the key {} is given twice", quote(value.get<std::string>())));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, watch, true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();
+    refuse(printable(what.substr(what.find("] ") + 2)), "a plan is JSON, saved as UTF-8");
+  }
+}
+
+/// `json`, which `what` refers to, if it is of the same JSON type as `example`.
+const Json& expect(const Json& json, const Json& example, std::string_view what) {
+  if (std::string_view(json.type_name()) != example.type_name()) {
+    refuse(
+        fmt::format("{} must be of type {}, not {}", what, example.type_name(), json.type_name()));
+  }
+  return json;
+}
+
+/// An object's keys over their `defaults`, which also say what keys and types there are.
+Json with_defaults(const Json& given, Json defaults, std::string_view what) {
+  for (const auto& item : expect(given, Json::object(), what).items()) {
+    if (!defaults.contains(item.key())) {
+      std::vector<std::string> keys;
+      for (const auto& known : defaults.items()) {
+        keys.push_back(known.key());
+      }
+      refuse(fmt::format("{} has no key {}", what, quote(item.key())), suggest(item.key(), keys));
+    }
+    defaults[item.key()] = expect(item.value(), defaults[item.key()], quote(item.key()));
+  }
+  return defaults;
+}
+
+std::vector<std::string> strings_at(const Json& plan, const char* key) {
+  std::vector<std::string> strings;
+  for (const Json& entry : plan[key]) {
+    strings.push_back(expect(entry, "", "each of " + quote(key)).get<std::string>());
+  }
+  return strings;
+}
+
+OptionMap read_options(const Json& object) {
+  OptionMap options;
+  for (const auto& item : object.items()) {
+    const Json& value = item.value();
+    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (value.is_null() || value.is_structured() || text.find('\0') != std::string::npos) {
+      refuse(fmt::format("option {} must be text, a number or a boolean", quote(item.key())));
+    }
+    options[item.key()] = std::move(text);
+  }
+  return options;
+}
+
+Provider read_provider(const Json& given) {
+  const Json entry = with_defaults(
+      given.is_string() ? Json{{"name", given}} : given,
+      {{"name", ""}, {"options", Json::object()}, {"raw_options", Json::object()}}, "a provider");
+  Provider provider(entry["name"].get<std::string>(), read_options(entry["options"]));
+  for (const auto& [key, value] : read_options(entry["raw_options"])) {
+    provider = provider.with_raw_option(key, value);
+  }
+  return provider;
+}
+
+Json write_provider(const Provider& provider) {
+  if (provider.name() != "auto") {
+    for (const Option& option : find_backend(provider.name()).options) {
+      if (option.values.is_pointer && provider.options().contains(option.name)) {
+        refuse(fmt::format("a plan cannot hold the pointer in option {}", quote(option.name)));
+      }
+    }
+  }
+  return {{"name", provider.name()},
+          {"options", provider.options()},
+          {"raw_options", provider.raw_options()}};
+}
+
+/// The plan as JSON, with its paths counted from `folder`.
+Json write_plan(const Plan& plan, const fs::path& folder) {
+  const auto write_path = [&](const fs::path& path) {
+    // The file's own name stays: in a download cache it is a link to a nameless blob.
+    const fs::path relative = fs::proximate(fs::absolute(path).parent_path(), folder);
+    const auto text = (relative / path.filename()).lexically_normal().generic_u8string();
+    return std::string(text.begin(), text.end());
+  };
+  const SessionOptions& options = plan.options;
+  Json json = {{"version", format_version},
+               {"model", plan.model.empty() ? "" : write_path(plan.model)},
+               {"providers", Json::array()},
+               {"profiles", Json::array()},
+               {"outputs", options.outputs},
+               {"strict", options.strict},
+               {"custom_op_libraries", Json::array()},
+               {"trace_file", options.trace_file.empty() ? "" : write_path(options.trace_file)}};
+  for (const Provider& provider : options.providers) {
+    json["providers"].push_back(write_provider(provider));
+  }
+  for (const Profile& profile : options.profiles) {
+    json["profiles"].push_back(profile.to_string());
+  }
+  for (const fs::path& library : options.custom_op_libraries) {
+    json["custom_op_libraries"].push_back(write_path(library));
+  }
+  return json;
+}
+
+Plan read_plan(const Json& given, const fs::path& folder) {
+  if (!expect(given, Json::object(), "a plan").contains("version")) {
+    refuse("it has no 'version'", fmt::format("add \"version\": {}", format_version));
+  }
+  if (expect(given["version"], format_version, "'version'") != format_version) {
+    refuse(fmt::format("it has version {}, but this release reads version {}",
+                       given["version"].dump(), format_version),
+           "use the release that wrote it, or a later one");
+  }
+  const Json json = with_defaults(given, write_plan({}, folder), "a plan");
+  const auto read_path = [&](const std::string& text) {
+    return text.empty() ? fs::path() : folder / path_from_utf8(text);
+  };
+  Plan plan{.model = read_path(json["model"].get<std::string>())};
+  if (plan.model.empty()) {
+    refuse("it names no 'model'");
+  }
+  SessionOptions& options = plan.options;
+  for (const Json& provider : json["providers"]) {
+    options.providers.push_back(read_provider(provider));
+  }
+  for (const std::string& profile : strings_at(json, "profiles")) {
+    options.profiles.push_back(Profile::parse(profile));
+  }
+  options.outputs = strings_at(json, "outputs");
+  options.strict = json["strict"].get<bool>();
+  for (const std::string& library : strings_at(json, "custom_op_libraries")) {
+    options.custom_op_libraries.push_back(read_path(library));
+  }
+  options.trace_file = read_path(json["trace_file"].get<std::string>());
+  return plan;
+}
+
+}  // namespace
+
+Plan Plan::load(const fs::path& file) {
+  const os::MappedFile mapped(file, ErrorCode::bad_setup);
+  return about("plan " + quote_path(file),
+               [&] { return read_plan(parse(mapped.bytes()), fs::absolute(file).parent_path()); });
+}
+
+void Plan::save(const fs::path& file) const {
+  if (model.empty()) {
+    refuse("a plan needs the path of its model");
+  }
+  require_writable(file);
+  write_whole(file, dump(write_plan(*this, fs::absolute(file).parent_path())));
+}
+
+}  // namespace shapelane

@@ -1,0 +1,75 @@
+#include <shapelane/report.hpp>
+
+#include <ostream>
+
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+
+std::string to_json(const Report& report) {
+  Json skipped = Json::array();
+  for (const Report::Skipped& entry : report.skipped) {
+    skipped.push_back(
+        {{"provider", entry.provider}, {"reason", entry.reason}, {"cure", entry.cure}});
+  }
+  Json lanes = Json::array();
+  for (const Report::Lane& lane : report.lanes) {
+    lanes.push_back(
+        {{"kind", lane.kind}, {"shapes", lane.shapes}, {"executions", lane.executions}});
+  }
+  return dump({{"provider", report.provider},
+               {"device", report.device},
+               {"runtime", report.runtime},
+               {"precision", report.precision},
+               {"skipped", skipped},
+               {"nodes", report.nodes},
+               {"options", report.options},
+               {"raw_options", report.raw_options},
+               {"lanes", lanes},
+               {"cache", report.cache},
+               {"requests", report.requests},
+               {"executions", report.executions},
+               {"warm_up_runs", report.warm_up_runs},
+               {"warnings", report.warnings},
+               {"notes", report.notes}});
+}
+
+std::ostream& operator<<(std::ostream& stream, const Report& report) {
+  constexpr std::size_t width = 11;
+  const auto line = [&](std::string_view label, std::string_view text) {
+    stream << fmt::format("{:<{}}{}\n", label, width, hang(text, width));
+  };
+  line("provider", fmt::format("{} on {}", report.provider, report.device));
+  line("runtime", "ONNX Runtime " + report.runtime);
+  line("precision", report.precision);
+  for (const Report::Skipped& entry : report.skipped) {
+    line("skipped", fmt::format("{}: {}\n  {}", entry.provider, entry.reason, entry.cure));
+  }
+  std::vector<std::string> nodes;
+  for (const auto& [provider, count] : report.nodes) {
+    nodes.push_back(fmt::format("{} on {}", count, provider));
+  }
+  line("nodes", fmt::to_string(fmt::join(nodes, ", ")));
+  for (const auto& [key, value] : report.options) {
+    line("option", printable(fmt::format("{}={}", key, value)));
+  }
+  for (const auto& [key, value] : report.raw_options) {
+    line("option", printable(fmt::format("{}={} (raw, unchecked)", key, value)));
+  }
+  for (const Report::Lane& lane : report.lanes) {
+    line("lane", fmt::format("{} for {}: {} executions", lane.kind, lane.shapes, lane.executions));
+  }
+  line("cache", report.cache);
+  line("requests", fmt::format("{}, in {} executions, beside {} warm-up runs", report.requests,
+                               report.executions, report.warm_up_runs));
+  for (const std::string& note : report.notes) {
+    line("note", note);
+  }
+  for (const std::string& warning : report.warnings) {
+    line("warning", warning);
+  }
+  return stream;
+}
+
+}  // namespace shapelane

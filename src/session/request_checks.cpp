@@ -1,0 +1,216 @@
+#include "session/request_checks.hpp"
+
+#include <algorithm>
+
+#include "support/elements.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+[[noreturn]] void refuse(std::string_view what, std::string_view hint = {}) {
+  fail(ErrorCode::bad_input, what, hint);
+}
+
+void check_device(std::string_view role, const TensorInfo& info, Device given, Device allowed) {
+  if (given == Device{}) {
+    return;
+  }
+  if (given != allowed) {
+    refuse(fmt::format("{} {} is on {}, but the session runs on {}", role, quote(info.name),
+                       describe(given), describe(allowed)));
+  }
+  if (info.type == DataType::string) {
+    refuse(fmt::format("{} {} holds strings, which stay on the host", role, quote(info.name)));
+  }
+}
+
+void check_type(std::string_view role, const TensorInfo& info, const Tensor& tensor) {
+  if (tensor.type() != info.type || info.type == DataType::undefined) {
+    refuse(fmt::format("{} {} is {}, but the model's is {}", role, quote(info.name),
+                       to_string(tensor.type()), describe(info)));
+  }
+}
+
+void check_shape(const TensorInfo& info, const Shape& shape) {
+  if (!info.shape) {
+    return;
+  }
+  if (shape.size() != info.shape->size()) {
+    refuse(fmt::format("input {} has rank {} (shape {}), but the model takes rank {}: {}",
+                       quote(info.name), shape.size(), describe(shape), info.shape->size(),
+                       describe(info)),
+           shape.size() + 1 == info.shape->size() ? "if it is one item, add its batch axis" : "");
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (const auto size = (*info.shape)[axis].size; size && *size != shape[axis]) {
+      refuse(fmt::format("input {} has {} on axis {}, but the model takes only {}: {}",
+                         quote(info.name), shape[axis], axis, *size, describe(info)));
+    }
+  }
+}
+
+struct Place {
+  std::size_t input;
+  std::size_t axis;
+};
+
+std::optional<Place> first_outside(const Bounds& bounds, const Request& request) {
+  for (std::size_t input = 0; input < request.inputs.size(); ++input) {
+    const Tensor* const tensor = request.inputs[input];
+    for (std::size_t axis = 0; tensor != nullptr && axis < bounds.inputs[input].size(); ++axis) {
+      const std::optional<Range>& range = bounds.inputs[input][axis].range;
+      if (range && (tensor->shape()[axis] < range->min || tensor->shape()[axis] > range->max)) {
+        return Place{input, axis};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void check_profiles(const Setup& setup, const Request& request) {
+  const auto fits = [&](const Bounds& bounds) { return !first_outside(bounds, request); };
+  if (setup.bounds.empty() || std::ranges::any_of(setup.bounds, fits)) {
+    return;
+  }
+  std::vector<std::string> lines;
+  std::string hint;
+  for (const Bounds& bounds : setup.bounds) {
+    const auto [input, axis] = first_outside(bounds, request).value();
+    const std::string& label = bounds.inputs[input][axis].label;
+    const Range range = bounds.inputs[input][axis].range.value();
+    const std::int64_t size = request.inputs[input]->shape()[axis];
+    lines.push_back(fmt::format(
+        "input {} has {} on axis {} ({}), but {} allows {} to {}",
+        quote(setup.model.inputs()[input].name), size, axis, printable(label),
+        setup.bounds.size() == 1 ? "the profile" : fmt::format("profile {}", lines.size() + 1),
+        range.min, range.max));
+    Profile wider;
+    wider.set_range(label, {std::min(range.min, size), range.opt, std::max(range.max, size)});
+    hint = fmt::format("widen it to {} in --profile, or change the input",
+                       shell_word(wider.to_string()));
+  }
+  if (lines.size() == 1) {
+    refuse(lines.front(), hint);
+  }
+  refuse("the request fits none of the profiles", fmt::to_string(fmt::join(lines, "\n")));
+}
+
+std::vector<const Tensor*> check_inputs(const Model& model, Device device, const Tensors& given) {
+  std::vector<const Tensor*> inputs(model.inputs().size());
+  for (const auto& [name, tensor] : given) {
+    const std::optional<std::size_t> index = index_of(model.inputs(), name);
+    if (!index) {
+      refuse(fmt::format("the model has no input {}", quote(name)),
+             suggest(name, names_of(model.inputs())));
+    }
+    const TensorInfo& info = model.inputs()[*index];
+    check_type("input", info, tensor);
+    check_device("input", info, tensor.device(), device);
+    check_shape(info, tensor.shape());
+    inputs[*index] = &tensor;
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (const TensorInfo& info = model.inputs()[i]; inputs[i] == nullptr && !info.optional) {
+      refuse(fmt::format("input {} is missing: {}", quote(info.name), describe(info)));
+    }
+  }
+  return inputs;
+}
+
+void check_buffers_apart(const Tensors& buffers) {
+  for (auto first = buffers.begin(); first != buffers.end(); ++first) {
+    for (auto second = std::next(first); second != buffers.end(); ++second) {
+      if (overlap(first->second, second->second)) {
+        refuse(fmt::format("the buffers for outputs {} and {} overlap", quote(first->first),
+                           quote(second->first)));
+      }
+    }
+  }
+}
+
+/// In the model's order and each once, so that equal choices share a lane.
+std::vector<Request::Output> check_outputs(const Setup& setup, Device device,
+                                           const RunOptions& options) {
+  const Model& model = setup.model;
+  const auto& named = options.outputs.empty() ? setup.options.outputs : options.outputs;
+  std::vector<bool> wanted(model.outputs().size(), named.empty());
+  for (const std::string& name : named) {
+    wanted[find_output(model, name)] = true;
+  }
+  for (const auto& [name, buffer] : options.buffers) {
+    wanted[find_output(model, name)] = true;
+  }
+  check_buffers_apart(options.buffers);
+  std::vector<Request::Output> outputs;
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (!wanted[index]) {
+      continue;
+    }
+    const TensorInfo& info = model.outputs()[index];
+    if (info.type == DataType::undefined) {
+      find_output(model, info.name);
+    }
+    Request::Output output{index, options.output_device, nullptr};
+    if (const auto buffer = options.buffers.find(info.name); buffer != options.buffers.end()) {
+      check_type("the buffer for output", info, buffer->second);
+      output = {index, buffer->second.device(), &buffer->second};
+    }
+    check_device("output", info, output.device, device);
+    outputs.push_back(output);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+std::size_t find_output(const Model& model, std::string_view name) {
+  const std::optional<std::size_t> index = index_of(model.outputs(), name);
+  if (!index) {
+    refuse(fmt::format("the model has no output {}", quote(name)),
+           suggest(name, names_of(model.outputs())));
+  }
+  if (model.outputs()[*index].type == DataType::undefined) {
+    refuse(fmt::format("output {} is not a tensor, and only tensors are supported", quote(name)),
+           "name the other outputs with --output, or export the model without sequences and maps");
+  }
+  return *index;
+}
+
+Request check_request(const Setup& setup, Device device, const Tensors& inputs,
+                      const RunOptions& options) {
+  Request request{check_inputs(setup.model, device, inputs), check_outputs(setup, device, options)};
+  check_profiles(setup, request);
+  return request;
+}
+
+std::optional<Disagreement> find_disagreement(const Model& model, const Request& request) {
+  struct Seen {
+    std::string_view name;
+    Place place;
+  };
+  const auto size_at = [&](Place at) { return request.inputs[at.input]->shape()[at.axis]; };
+  const auto describe_place = [&](Place at) {
+    return fmt::format("{} on axis {} of input {}", size_at(at), at.axis,
+                       quote(model.inputs()[at.input].name));
+  };
+  std::vector<Seen> seen;
+  for (std::size_t input = 0; input < request.inputs.size(); ++input) {
+    const auto& declared = model.inputs()[input].shape;
+    const std::size_t rank = request.inputs[input] != nullptr && declared ? declared->size() : 0;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const std::string& name = (*declared)[axis].name;
+      const auto first = std::ranges::find(seen, name, &Seen::name);
+      if (first == seen.end()) {
+        seen.push_back({name, {input, axis}});
+      } else if (!name.empty() && size_at(first->place) != size_at({input, axis})) {
+        return Disagreement{
+            name, fmt::format("dimension {} is {}, but {}", quote(name),
+                              describe_place(first->place), describe_place({input, axis}))};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace shapelane

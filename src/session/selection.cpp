@@ -1,0 +1,133 @@
+#include "session/selection.hpp"
+
+#include <map>
+
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+/// As in `2 Einsum, 1 Unique`.
+std::string count_by_op(const std::vector<PlacedNode>& nodes) {
+  std::map<std::string, int> counts;
+  for (const PlacedNode& node : nodes) {
+    ++counts[printable(node.op)];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [op, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, op));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+bool is_cpu(const Candidate& candidate) { return candidate.backend == &cpu_backend(); }
+
+std::unique_ptr<Executor> open(const Setup& setup, const Candidate& candidate) {
+  std::unique_ptr<Executor> executor;
+  try {
+    executor = candidate.backend->open(setup, candidate.settings);
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(ErrorCode::failed, error.what());
+  }
+  const Placement& placement = executor->placement();
+  if (!is_cpu(candidate) && placement.accelerator.computing.empty() &&
+      !placement.cpu.computing.empty()) {
+    fail(ErrorCode::failed,
+         "it took none of the model's computation: " + count_by_op(placement.cpu.computing),
+         "it has no kernels for these operators and types, so use another provider");
+  }
+  return executor;
+}
+
+void judge_cpu_share(const Setup& setup, const Candidate& candidate, const Placement& placement) {
+  if (is_cpu(candidate) || placement.cpu.computing.empty()) {
+    return;
+  }
+  const std::string message =
+      fmt::format("{} left compute nodes on the CPU: {}", candidate.backend->name,
+                  count_by_op(placement.cpu.computing));
+  if (setup.options.strict) {
+    fail(ErrorCode::failed, message,
+         "replace those operators, or allow this by leaving out strict");
+  }
+  setup.journal.warn(message);
+}
+
+/// Splits an error into its first line and what to do about it.
+Report::Skipped skipped_for(std::string_view provider, const Error& error) {
+  const std::string_view what = error.what();
+  const std::size_t end = std::min(what.find('\n'), what.size());
+  return {std::string(provider), std::string(what.substr(0, end)),
+          std::string(trim(what.substr(end)))};
+}
+
+[[noreturn]] void fail_all(ErrorCode code, const std::vector<Report::Skipped>& skipped) {
+  if (skipped.size() == 1) {
+    fail(code, fmt::format("cannot run on {}: {}", skipped[0].provider, skipped[0].reason),
+         skipped[0].cure);
+  }
+  std::vector<std::string> lines;
+  lines.reserve(skipped.size());
+  for (const Report::Skipped& entry : skipped) {
+    lines.push_back(fmt::format("{}: {}\n  {}", entry.provider, entry.reason, entry.cure));
+  }
+  fail(code, "none of the providers can run the model", fmt::to_string(fmt::join(lines, "\n")));
+}
+
+}  // namespace
+
+Selection select_provider(const Setup& setup, std::span<const Candidate> candidates) {
+  std::vector<std::string_view> runtimes;
+  for (const Candidate& candidate : candidates) {
+    if (!candidate.backend->runtime.empty()) {
+      runtimes.push_back(candidate.backend->runtime);
+    }
+  }
+  const OrtLibrary& ort = load_ort(runtimes);
+
+  Selection selection;
+  Report& report = selection.report;
+  // Those that the user would miss: `auto` passing over absent hardware is no news.
+  std::vector<Report::Skipped> missed;
+  ErrorCode code = ErrorCode::unavailable;
+  for (const Candidate& candidate : candidates) {
+    const std::string name(candidate.backend->name);
+    const ProviderStatus status = candidate.backend->probe(ort);
+    try {
+      if (status.availability != Availability::usable) {
+        fail(ErrorCode::unavailable, status.reason, status.cure);
+      }
+      selection.executor = open(setup, candidate);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::bad_setup) {
+        throw;
+      }
+      report.skipped.push_back(skipped_for(name, error));
+      if (!candidate.automatic || !status.devices.empty()) {
+        missed.push_back(report.skipped.back());
+        code = error.code() == ErrorCode::unavailable ? code : error.code();
+      }
+      continue;
+    }
+    const Placement& placement = selection.executor->placement();
+    judge_cpu_share(setup, candidate, placement);
+    for (const Report::Skipped& entry : missed) {
+      setup.journal.warn(fmt::format("running on {}, because {} was skipped: {}\n  {}", name,
+                                     entry.provider, entry.reason, entry.cure));
+    }
+    report.provider = name;
+    report.runtime = ort.version;
+    report.nodes = {{"cpu", placement.cpu.nodes}};
+    report.nodes[name] += placement.accelerator.nodes;
+    report.options = candidate.settings.options;
+    report.raw_options = candidate.settings.raw;
+    report.cache = "off";
+    return selection;
+  }
+  fail_all(code, missed);
+}
+
+}  // namespace shapelane

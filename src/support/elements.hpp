@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// The bits that one element takes in memory.
+std::size_t bits_of(DataType type);
+
+bool is_float(DataType type);
+/// Booleans count as integers.
+bool is_integer(DataType type);
+
+/// The elements in a shape. Throws `bad_input` on a negative size, or a count no memory can hold.
+std::size_t element_count(const Shape& shape);
+std::size_t byte_count(DataType type, std::size_t elements);
+
+/// New host memory that the caller is about to fill.
+Tensor uninitialized(DataType type, Shape shape);
+
+/// Copies the elements between host tensors of one type and size.
+void copy_elements(const Tensor& from, Tensor to);
+Tensor clone(const Tensor& tensor);
+
+/// Whether two tensors share any memory.
+bool overlap(const Tensor& a, const Tensor& b);
+
+}  // namespace shapelane

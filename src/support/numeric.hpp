@@ -1,0 +1,18 @@
+#pragma once
+
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// A host tensor's numbers in another type. Floats round to the nearest float; every other value
+/// must be kept exactly. Throws `bad_input`, naming the first element that does not fit.
+Tensor convert(const Tensor& tensor, DataType type);
+
+/// Ones (or empty strings): as an index, a mask, a size or a divisor, one does the least harm.
+Tensor ones(DataType type, const Shape& shape);
+
+/// The largest difference between two host tensors, over the largest finite expected magnitude.
+/// Infinite where types, shapes, non-finite values or anything but floats differ.
+double relative_error(const Tensor& actual, const Tensor& expected);
+
+}  // namespace shapelane

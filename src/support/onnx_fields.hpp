@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+
+#include <shapelane/data_type.hpp>
+
+/// Field numbers in ONNX's schema, one namespace for each message.
+namespace shapelane::onnx {
+
+namespace model {
+constexpr int ir_version = 1, graph = 7, opset_import = 8, functions = 25;
+}
+namespace graph {
+constexpr int node = 1, initializer = 5, input = 11, output = 12, sparse_initializer = 15;
+}
+namespace function {
+constexpr int input = 4, node = 7;
+}
+namespace node {
+constexpr int input = 1, output = 2, name = 3, op_type = 4, attribute = 5;
+}
+namespace attribute {
+constexpr int tensor = 5, graph = 6;
+}
+namespace value_info {
+constexpr int name = 1, type = 2;
+}
+namespace type {
+constexpr int tensor = 1, optional = 9, element = 1, shape = 2;
+}
+namespace dimension {
+constexpr int value = 1, param = 2;
+}
+namespace tensor {
+constexpr int dims = 1, data_type = 2, float_data = 4, int32_data = 5, string_data = 6,
+              int64_data = 7, name = 8, raw_data = 9, double_data = 10, uint64_data = 11,
+              external_data = 13;
+}
+namespace sparse_tensor {
+constexpr int values = 1;
+}
+namespace entry {
+constexpr int key = 1, value = 2;
+}
+
+/// The type with this number, or `undefined` for one that is newer than this library.
+constexpr DataType data_type(std::int64_t number) {
+  const bool known = static_cast<std::uint64_t>(number) < detail::names<DataType>.size();
+  return known ? static_cast<DataType>(number) : DataType::undefined;
+}
+
+}  // namespace shapelane::onnx

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shapelane/error.hpp>
+
+/// Every call that differs between operating systems.
+namespace shapelane::os {
+
+/// A whole file, mapped read-only.
+class MappedFile {
+ public:
+  /// Throws `code`, naming the file and the cause.
+  MappedFile(const std::filesystem::path& file, ErrorCode code);
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::shared_ptr<void> mapping_;
+  std::string_view bytes_;
+};
+
+/// Returns once a file's contents are on the disk.
+void flush_to_disk(const std::filesystem::path& file);
+
+/// A shared library. It is never unloaded: vendors' libraries leave threads and exit handlers.
+class Library {
+ public:
+  /// By path or, given a bare name, through the system's search. Throws `unavailable`.
+  explicit Library(const std::filesystem::path& file);
+
+  /// The library with this file name, if the process holds one.
+  static std::optional<Library> loaded(const std::filesystem::path& name);
+
+  /// Null if there is no such symbol.
+  void* find(const char* symbol) const;
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+
+  void* handle_;
+};
+
+/// The library or program that holds `address`.
+std::filesystem::path file_of(const void* address);
+
+/// The running program.
+std::filesystem::path executable();
+
+std::optional<std::string> environment(const char* name);
+
+std::string processor_name();
+
+/// This process's resident memory in bytes, now and at its highest.
+std::uint64_t resident_memory();
+std::uint64_t peak_resident_memory();
+
+// The rest changes or drives the process, so it is for programs and not for the library.
+
+/// Sets a variable unless it is set already.
+void default_environment(const char* name, const char* value);
+
+bool stderr_is_terminal();
+
+/// Sends all that anyone prints to stdout to stderr, keeping the real stdout for `write_stdout`.
+void divert_stdout();
+void write_stdout(std::string_view text);
+
+struct Finished {
+  int status;  ///< The exit status, or 128 plus the signal that ended it.
+  std::string output;
+};
+
+/// Runs a program with no shell, and gathers its stdout.
+Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments);
+
+}  // namespace shapelane::os

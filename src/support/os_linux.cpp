@@ -1,0 +1,178 @@
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <system_error>
+
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::os {
+namespace {
+
+int real_stdout = STDOUT_FILENO;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+struct Descriptor {
+  explicit Descriptor(int opened) : number(opened) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number >= 0) {
+      close(number);
+    }
+  }
+
+  int number;
+};
+
+/// The value on the first `key: value` line of a file under /proc.
+std::string proc_value(const char* file, std::string_view key) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(key)) {
+      return std::string(trim(std::string_view(line).substr(line.find(':') + 1)));
+    }
+  }
+  return {};
+}
+
+std::uint64_t status_bytes(std::string_view key) {
+  return std::strtoull(proc_value("/proc/self/status", key).c_str(), nullptr, 10) * 1024;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& file, ErrorCode code) {
+  const auto refuse = [&](std::string_view cause) {
+    fail(code, fmt::format("cannot read {}: {}", quote_path(file), cause));
+  };
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const Descriptor descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (descriptor.number < 0 || fstat(descriptor.number, &status) != 0) {
+    refuse(last_error());
+  }
+  if (!S_ISREG(status.st_mode)) {
+    refuse(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+  }
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) {
+    refuse("it is empty");
+  }
+  void* const address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor.number, 0);
+  if (address == MAP_FAILED) {
+    refuse(last_error());
+  }
+  mapping_.reset(address, [size](void* start) { munmap(start, size); });
+  bytes_ = {static_cast<const char*>(address), size};
+}
+
+void flush_to_disk(const std::filesystem::path& file) {
+  const Descriptor descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor.number < 0 || fdatasync(descriptor.number) != 0) {
+    fail(ErrorCode::failed, last_error());
+  }
+}
+
+Library::Library(const std::filesystem::path& file) : handle_(dlopen(file.c_str(), RTLD_NOW)) {
+  if (handle_ == nullptr) {
+    fail(ErrorCode::unavailable, dlerror());
+  }
+}
+
+std::optional<Library> Library::loaded(const std::filesystem::path& name) {
+  void* const handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  return handle == nullptr ? std::nullopt : std::optional(Library(handle));
+}
+
+void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
+
+std::filesystem::path file_of(const void* address) {
+  // For the program itself, dladdr gives the name that it was started under, not a path.
+  Dl_info info{};
+  if (dladdr(address, &info) == 0 || std::string_view(info.dli_fname) == program_invocation_name) {
+    return executable();
+  }
+  return std::filesystem::weakly_canonical(info.dli_fname);
+}
+
+std::filesystem::path executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::optional<std::string> environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
+}
+
+std::string processor_name() {
+  const std::string name = proc_value("/proc/cpuinfo", "model name");
+  return name.empty() ? "CPU" : name;
+}
+
+std::uint64_t resident_memory() { return status_bytes("VmRSS"); }
+
+std::uint64_t peak_resident_memory() { return status_bytes("VmHWM"); }
+
+void default_environment(const char* name, const char* value) { setenv(name, value, 0); }
+
+bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+void divert_stdout() {
+  real_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+void write_stdout(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(real_stdout, text.data(), text.size());
+    if (written < 0) {
+      fail(ErrorCode::failed, "cannot write to stdout: " + last_error());
+    }
+    text.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), program.string());
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(), [](std::string& s) { return s.data(); });
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(ErrorCode::failed, "cannot make a pipe: " + last_error());
+  }
+  const Descriptor reader(ends[0]);
+  pid_t child = 0;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  const int error =
+      posix_spawn(&child, program.c_str(), &actions, nullptr, pointers.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) {
+    fail(ErrorCode::failed, fmt::format("cannot start {}: {}", quote_path(program),
+                                        std::generic_category().message(error)));
+  }
+
+  std::string output;
+  std::array<char, 4096> chunk{};
+  for (ssize_t got = 0; (got = read(reader.number, chunk.data(), chunk.size())) > 0;) {
+    output.append(chunk.data(), static_cast<std::size_t>(got));
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output};
+}
+
+}  // namespace shapelane::os

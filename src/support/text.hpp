@@ -1,0 +1,61 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shapelane/model.hpp>
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// `text` with its control characters escaped, so that a name cannot steer a terminal.
+std::string printable(std::string_view text);
+
+/// A name or a path as messages show it: printable, in single quotes.
+std::string quote(std::string_view text);
+std::string quote_path(const std::filesystem::path& path);
+
+/// `text` as one word of a shell command.
+std::string shell_word(std::string_view text);
+
+std::string to_utf8(const std::filesystem::path& path);
+std::filesystem::path path_from_utf8(std::string_view text);
+
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Indents every line but the first.
+std::string hang(std::string_view text, std::size_t columns);
+
+/// The whole of `text` as a decimal number, or nothing.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// The hint for an unknown name: the nearest of `known` if one is near, else a list of them.
+std::string suggest(std::string_view name, std::span<const std::string> known);
+
+/// As in `[1, 32]`, `float32 [batch, 3, ?]` and `cuda:0`.
+std::string describe(const Shape& shape);
+std::string describe(const TensorInfo& info);
+std::string describe(Device device);
+
+/// The `name` of each of `items`.
+template <class Items>
+std::vector<std::string> names_of(const Items& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const auto& item : items) {
+    names.emplace_back(item.name);
+  }
+  return names;
+}
+
+}  // namespace shapelane

@@ -1,0 +1,65 @@
+#include "support/whole_file.hpp"
+
+#include <cerrno>
+#include <fstream>
+#include <random>
+
+#include "support/faults.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+
+namespace fs = std::filesystem;
+
+void require_writable(const fs::path& file) {
+  const auto refuse = [&](std::string_view cause) {
+    fail(ErrorCode::bad_setup, fmt::format("cannot write {}: {}", quote_path(file), cause));
+  };
+  std::error_code ignored;
+  const fs::file_status status = fs::status(file, ignored);
+  if (!file.has_filename() || fs::is_directory(status)) {
+    refuse("it names a folder, not a file");
+  }
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    refuse("it is not a regular file");
+  }
+  if (file.has_parent_path() && !fs::is_directory(file.parent_path(), ignored)) {
+    refuse(fmt::format("there is no folder {}", quote_path(file.parent_path())));
+  }
+}
+
+fs::path temporary_beside(const fs::path& file) {
+  std::random_device random;
+  return file.parent_path() / fmt::format(".shapelane-{:08x}{:08x}.partial", random(), random());
+}
+
+void write_whole(const fs::path& file, const std::function<void(const fs::path&)>& fill) {
+  require_writable(file);
+  fs::path temporary;
+  try {
+    // Through a symbolic link, it is the target that is replaced.
+    const fs::path target = fs::weakly_canonical(file);
+    temporary = temporary_beside(target);
+    fill(temporary);
+    os::flush_to_disk(temporary);
+    fs::rename(temporary, target);
+  } catch (const std::exception& error) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    fail(ErrorCode::failed, fmt::format("cannot write {}: {}", quote_path(file), error.what()));
+  }
+}
+
+void write_whole(const fs::path& file, std::string_view contents) {
+  write_whole(file, [&](const fs::path& temporary) {
+    std::ofstream stream(temporary, std::ios::binary);
+    stream << contents;
+    stream.close();
+    if (!stream) {
+      fail(ErrorCode::failed, std::generic_category().message(errno));
+    }
+  });
+}
+
+}  // namespace shapelane

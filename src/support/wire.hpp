@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace shapelane::wire {
+
+/// Thrown on bytes that are not a whole protobuf message. Callers know which file to blame.
+struct Malformed {};
+
+/// One field of a protobuf message, viewed in place: a gigabyte of weights is skipped, not copied.
+struct Field {
+  enum class Kind { varint = 0, fixed64 = 1, bytes = 2, fixed32 = 5 };
+
+  std::uint64_t number{};
+  Kind kind{};
+  std::uint64_t value{};   ///< Of a varint.
+  std::string_view bytes;  ///< Of every other kind.
+
+  std::int64_t integer() const { return static_cast<std::int64_t>(value); }
+
+  /// Adds the values of a repeated integer field, packed or not.
+  void append_to(std::vector<std::int64_t>& integers) const;
+};
+
+/// Removes the first field from `message`.
+Field take_field(std::string_view& message);
+
+/// Calls `visit` with each field of `message`.
+template <class Visit>
+void for_each(std::string_view message, const Visit& visit) {
+  while (!message.empty()) {
+    visit(take_field(message));
+  }
+}
+
+/// The last field with this number, which is the one that counts.
+std::optional<Field> find(std::string_view message, std::uint64_t number);
+
+/// The bytes or the integer in that field, or protobuf's default for an absent one.
+std::string_view bytes_at(std::string_view message, std::uint64_t number);
+std::int64_t integer_at(std::string_view message, std::uint64_t number);
+
+}  // namespace shapelane::wire

@@ -1,0 +1,15 @@
+shapelane_require(GTest=1.12)
+
+add_library(custom_op MODULE custom_op/add_seven.cpp)
+target_link_libraries(custom_op PRIVATE OnnxRuntime::headers)
+target_include_directories(custom_op PRIVATE ../include)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(shapelane_tests ${sources})
+add_dependencies(shapelane_tests custom_op)
+target_compile_definitions(shapelane_tests PRIVATE CUSTOM_OP_FILE="$<TARGET_FILE_NAME:custom_op>")
+# Optimising the tests themselves only makes them slower to build.
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(shapelane_tests
+  PRIVATE shapelane_objects shapelane_baseline shapelane_io GTest::gmock GTest::gtest_main)
+add_test(NAME unit COMMAND shapelane_tests)

@@ -1,0 +1,57 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=Path("build"), help="the build folder")
+
+
+class Shapelane:
+    """The command, run in an empty folder."""
+
+    def __init__(self, build):
+        self.build = build
+        self.program = build / "bin/shapelane"
+
+    def __call__(self, *words, status=0, **options):
+        done = subprocess.run(
+            [self.program, *map(str, words)], capture_output=True, text=True, timeout=300, **options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *words, **options):
+        return json.loads(self(*words, "--json", **options).stdout)
+
+    def model(self, name):
+        return self.build / "test-models" / f"{name}.onnx"
+
+    def run(self, model, *words):
+        """Runs one request on the CPU, and returns its outputs and the messages."""
+        file = model if isinstance(model, Path) else self.model(model)
+        done = self("run", file, "--provider", "cpu", *words, "-o", "out.npz")
+        with np.load("out.npz") as outputs:
+            return dict(outputs), done.stderr
+
+    def refuses(self, model, *words):
+        """Expects a run to exit 2 and write nothing, and returns its message."""
+        file = model if isinstance(model, Path) else self.model(model)
+        before = set(Path().iterdir())
+        done = self("run", file, *words, "-o", "refused.npz", status=2)
+        assert set(Path().iterdir()) == before
+        assert done.stdout == ""
+        return done.stderr
+
+
+@pytest.fixture
+def shapelane(request, tmp_path, monkeypatch):
+    command = Shapelane(request.config.getoption("--build").resolve())
+    monkeypatch.chdir(tmp_path)
+    return command

@@ -1,0 +1,229 @@
+"""Writes the tiny models that the tests and benchmarks load.
+
+Usage: python tests/make_models.py FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+node = helper.make_node
+
+ODD_NAMES = ["in:0", "in", "scope::w_1", "/a/b.0/c", "x,y", "two words", "k[0]=2x3", "größe", "file"]
+PLAIN_TYPES = "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
+NARROW_TYPES = (
+    "FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ FLOAT8E8M0 INT4 UINT4 INT2 UINT2"
+)
+
+
+def declare(tensors):
+    """Each is a shape, for float32, or a (type, shape) pair."""
+    return [
+        helper.make_tensor_value_info(name, *(spec if isinstance(spec, tuple) else (FLOAT, spec)))
+        for name, spec in tensors.items()
+    ]
+
+
+def graph(nodes, inputs, outputs, weights=None):
+    tensors = [numpy_helper.from_array(np.asarray(v), k) for k, v in (weights or {}).items()]
+    return helper.make_graph(nodes, "test", declare(inputs), declare(outputs), tensors)
+
+
+def model(nodes, inputs, outputs, weights=None, opset=17, ir_version=9):
+    opsets = {"": opset} | {n.domain: 1 for n in nodes if n.domain}
+    return helper.make_model(
+        graph(nodes, inputs, outputs, weights),
+        opset_imports=[helper.make_opsetid(*entry) for entry in opsets.items()],
+        ir_version=ir_version,
+    )
+
+
+def unary(op, **attributes):
+    return model([node(op, ["x"], ["y"], **attributes)], {"x": ["N", "L"]}, {"y": ["N", "L"]})
+
+
+def scale_by(factor):
+    """y = x * factor + 1, through a weight that is large enough to be stored outside."""
+    weights = {"w": np.eye(32, dtype="f") * factor, "b": np.ones(32, "f")}
+    return model([node("Gemm", ["x", "w", "b"], ["y"])], {"x": ["N", 32]}, {"y": ["N", 32]}, weights)
+
+
+def with_default(ir_version):
+    return model(
+        [node("Add", ["x", "bias"], ["y"])],
+        {"x": ["N"], "bias": [1]},
+        {"y": ["N"]},
+        {"bias": np.float32([100])},
+        opset=8,
+        ir_version=ir_version,
+    )
+
+
+def odd_names():
+    steps = [node("Mul", [name, f"k{i}"], [f"t{i}"]) for i, name in enumerate(ODD_NAMES)]
+    return model(
+        [*steps, node("Sum", [step.output[0] for step in steps], ["/head/out:0"])],
+        {name: ["N", 3] for name in ODD_NAMES},
+        {"/head/out:0": ["N", 3]},
+        {f"k{i}": np.float32(i + 1) for i in range(len(ODD_NAMES))},
+    )
+
+
+def branch():
+    def arm(op):
+        return graph([node(op, ["x"], [op])], {}, {op: ["N"]})
+
+    choice = node("If", ["flag"], ["y"], then_branch=arm("Neg"), else_branch=arm("Abs"))
+    return model([choice], {"flag": (TensorProto.BOOL, []), "x": ["N"]}, {"y": ["N"]})
+
+
+def casts(name):
+    """Casts `x` of that type to float32, and `real` to that type."""
+    number = getattr(TensorProto, name)
+    return model(
+        [node("Cast", ["x"], ["as_real"], to=FLOAT), node("Cast", ["real"], ["y"], to=number)],
+        {"x": (number, ["N"]), "real": ["N"]},
+        {"as_real": ["N"], "y": (number, ["N"])},
+        opset=25 if name in NARROW_TYPES.split() else 17,
+        ir_version=13 if name in NARROW_TYPES.split() else 9,
+    )
+
+
+def sequence_output():
+    result = model(
+        [node("Neg", ["x"], ["y"]), node("SequenceConstruct", ["x"], ["list"])],
+        {"x": ["N"]},
+        {"y": ["N"]},
+    )
+    result.graph.output.append(helper.make_tensor_sequence_value_info("list", FLOAT, None))
+    return result
+
+
+MODELS = {
+    "softmax": unary("Softmax", axis=1),
+    "random": unary("RandomUniformLike"),
+    "unknown_op": unary("NoSuchOperator"),
+    "custom_op": unary("AddSeven", domain="test.shapelane"),
+    "cpu_only": unary("Hardmax", axis=1),
+    "double": scale_by(2),
+    "triple": scale_by(3),
+    "default": with_default(ir_version=4),
+    "default_ir3": with_default(ir_version=3),
+    "odd_names": odd_names(),
+    "branch": branch(),
+    "sequence_output": sequence_output(),
+    **{f"cast_{getattr(TensorProto, n)}": casts(n) for n in f"{PLAIN_TYPES} {NARROW_TYPES}".split()},
+    "reverse": model(
+        [node("Gather", ["x", "order"], ["y"], axis=1)],
+        {"x": ["N", 4]},
+        {"y": ["N", 4]},
+        {"order": np.int64([3, 2, 1, 0])},
+    ),
+    "lookup": model(
+        [node("Gather", ["table", "ids"], ["y"])],
+        {"ids": (INT64, ["N"])},
+        {"y": ["N"]},
+        {"table": np.float32([10, 20, 30])},
+    ),
+    "sum_and_difference": model(
+        [node("Add", ["a", "b"], ["sum"]), node("Sub", ["a", "b"], ["difference"])],
+        {"a": ["N"], "b": ["N"]},
+        {"sum": ["N"], "difference": ["N"]},
+    ),
+    "scalars": model(
+        [node("Mul", ["x", "gain"], ["y"]), node("ReduceSum", ["y"], ["total"], keepdims=0)],
+        {"x": ["N"], "gain": []},
+        {"y": ["N"], "total": []},
+    ),
+    "expand": model(
+        [node("Neg", ["x"], ["t"]), node("Expand", ["t", "size"], ["y"])],
+        {"x": [1], "size": (INT64, [2])},
+        {"y": ["H", "W"]},
+    ),
+    "clip": model([node("Clip", ["x", "low"], ["y"])], {"x": ["N"], "low": []}, {"y": ["N"]}),
+    "append": model(
+        [node("Concat", ["past", "new"], ["present"], axis=1), node("Neg", ["past"], ["negated"])],
+        {"past": [1, "P", 2], "new": [1, 1, 2]},
+        {"present": [1, "P1", 2], "negated": [1, "P", 2]},
+    ),
+    "unnamed": model(
+        [node("Concat", list("abcd"), ["y"], axis=0)],
+        {"a": [None], "b": [-1], "c": [""], "d": ["?"]},
+        {"y": [None]},
+    ),
+    "add_int64": model(
+        [node("Add", ["a", "b"], ["y"])],
+        {"a": (INT64, ["N"]), "b": (INT64, ["N"])},
+        {"y": (INT64, ["N"])},
+    ),
+    "square_root_of_square": model(
+        [node("Mul", ["x", "x"], ["t"]), node("Sqrt", ["t"], ["y"])], {"x": [2]}, {"y": [2]}
+    ),
+    "quantize": model(
+        [node("DynamicQuantizeLinear", ["x"], list("qsz")), node("DequantizeLinear", list("qsz"), ["y"])],
+        {"x": ["N", 2]},
+        {"y": ["N", 2]},
+    ),
+    "strings": model(
+        [node("Concat", ["x", "x"], ["y"], axis=0)],
+        {"x": (TensorProto.STRING, ["N"])},
+        {"y": (TensorProto.STRING, ["M"])},
+    ),
+    "passthrough": model([node("Neg", ["x"], ["y"])], {"x": ["N"]}, {"x": ["N"], "y": ["N"]}),
+    "foldable": model(
+        [node("Neg", ["k"], ["t"]), node("Mul", ["x", "t"], ["y"])],
+        {"x": ["N"]},
+        {"y": ["N"]},
+        {"k": np.float32(2)},
+    ),
+    "reshape": model(
+        [node("Reshape", ["x", "size"], ["y"])], {"x": ["N"], "size": (INT64, [2])}, {"y": None}
+    ),
+    "any_rank": model([node("Neg", ["x"], ["y"])], {"x": None}, {"y": None}),
+    "partly_cpu": model(
+        [node("Neg", ["x"], ["t"]), node("Hardmax", ["t"], ["y"], axis=1)],
+        {"x": ["N", "L"]},
+        {"y": ["N", "L"]},
+    ),
+    "shape_arithmetic": model(
+        [
+            node("Shape", ["x"], ["shape"]),
+            node("Gather", ["shape", "order"], ["swapped"]),
+            node("Reshape", ["x", "swapped"], ["t"]),
+            node("Neg", ["t"], ["y"]),
+        ],
+        {"x": ["N", "L"]},
+        {"y": ["L", "N"]},
+        {"order": np.int64([1, 0])},
+    ),
+    "host_copy": model(
+        [
+            node("Shape", ["x"], ["shape"]),
+            node("Gather", ["shape", "first"], ["count"]),
+            node("Cast", ["count"], ["real"], to=FLOAT),
+            node("Mul", ["x", "real"], ["y"]),
+        ],
+        {"x": ["N"]},
+        {"y": ["N"]},
+        {"first": np.int64(0)},
+    ),
+}
+
+
+def main(folder):
+    (folder / "external").mkdir(parents=True, exist_ok=True)
+    for name, proto in MODELS.items():
+        onnx.save(proto, folder / f"{name}.onnx")
+    # Saving appends to a weights file that exists.
+    (folder / "external/weights.bin").unlink(missing_ok=True)
+    onnx.save(
+        scale_by(2), folder / "external/model.onnx", save_as_external_data=True, location="weights.bin"
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

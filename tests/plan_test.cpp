@@ -1,0 +1,88 @@
+#include "helpers.hpp"
+
+namespace shapelane::test {
+namespace {
+
+/// Version 1 as users have stored it. Every later release must read this text.
+constexpr std::string_view version_1 = R"({
+  "version": 1,
+  "model": "models/größe 1.onnx",
+  "providers": [
+    {"name": "cuda", "options": {"use_tf32": false, "gpu_mem_limit": "2GiB", "device_id": 1},
+     "raw_options": {"session.disable_prepacking": "1"}},
+    "cpu"
+  ],
+  "profiles": ["batch=1:8:64,length=128"],
+  "outputs": ["y"],
+  "strict": true,
+  "custom_op_libraries": ["ops.so"],
+  "trace_file": "trace.json"
+})";
+
+void expect_version_1(const Plan& plan, const fs::path& folder) {
+  const Provider cuda("cuda",
+                      {{"use_tf32", "false"}, {"gpu_mem_limit", "2GiB"}, {"device_id", "1"}});
+  const SessionOptions& options = plan.options;
+  EXPECT_EQ(plan.model, folder / "models/größe 1.onnx");
+  EXPECT_THAT(options.providers,
+              ElementsAre(cuda.with_raw_option("session.disable_prepacking", "1"), Cpu{}));
+  EXPECT_THAT(options.profiles, ElementsAre(Profile::parse("batch=1:8:64,length=128")));
+  EXPECT_THAT(options.outputs, ElementsAre("y"));
+  EXPECT_TRUE(options.strict);
+  EXPECT_THAT(options.custom_op_libraries, ElementsAre(folder / "ops.so"));
+  EXPECT_EQ(options.trace_file, folder / "trace.json");
+}
+
+TEST(Plan, Version1OpensWhole) {
+  const fs::path folder = scratch_folder();
+  expect_version_1(Plan::load(write_file(folder / "plan.json", version_1)), folder);
+}
+
+TEST(Plan, SurvivesSavingAndMovingItsFolder) {
+  const fs::path root = scratch_folder();
+  fs::create_directory(root / "old");
+  Plan::load(write_file(root / "old/plan.json", version_1)).save(root / "old/saved.json");
+  fs::rename(root / "old", root / "new");
+  expect_version_1(Plan::load(root / "new/saved.json"), root / "new");
+}
+
+TEST(Plan, TakesAByteOrderMarkCarriageReturnsAndComments) {
+  const fs::path file = write_file(
+      scratch_folder() / "plan.json",
+      "\xEF\xBB\xBF{\r\n// mine\r\n\"version\": 1, /* */ \"model\": \"m.onnx\"\r\n}\r\n");
+  EXPECT_EQ(Plan::load(file).model.filename(), "m.onnx");
+}
+
+TEST(Plan, AFaultIsNamedWithTheFile) {
+  const std::map<std::string, std::string> causes = {
+      {R"({"model": "m"})", "no 'version'"},
+      {R"({"version": 2, "novelty": 1})", "version 2"},
+      {R"({"version": 1})", "no 'model'"},
+      {R"({"version": 1, "model": "m", "profile": []})", "did you mean 'profiles'?"},
+      {R"({"version": 1, "model": "m", "model": "n"})", "'model' is given twice"},
+      {R"({"version": 1, "model": "m", "strict": "yes"})", "'strict' must be of type boolean"},
+      {R"({"version": 1, "model": "m", "outputs": [1]})", "each of 'outputs'"},
+      {R"({"version": 1, "model": "m", "providers": [{"nam": "cpu"}]})", "did you mean 'name'?"},
+      {R"({"version": 1, "model": "m", "providers": [{"options": {"k": "\u00001"}}]})",
+       "option 'k'"},
+      {R"({"version": 1, "model": "m", "profiles": ["n=3:2:1"]})", "min <= opt"},
+      {"{\"version\": 1,\n \"model\"", "line 2"},
+      {std::string(100000, '['), "nested"},
+      {"[]", "must be of type object"}};
+  const fs::path file = scratch_folder() / "plan.json";
+  for (const auto& entry : causes) {
+    expect_error(ErrorCode::bad_setup, {"plan.json", entry.second},
+                 [&] { Plan::load(write_file(file, entry.first)); });
+  }
+}
+
+TEST(Plan, RefusesAPointerAndLeavesTheOldFile) {
+  const fs::path file = write_file(scratch_folder() / "plan.json", "old");
+  expect_error(ErrorCode::bad_setup, {"user_compute_stream"}, [&] {
+    Plan{"m.onnx", {.providers = {Cuda{.stream = nullptr}}}}.save(file);
+  });
+  EXPECT_EQ(read_file(file), "old");
+}
+
+}  // namespace
+}  // namespace shapelane::test
