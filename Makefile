@@ -34,7 +34,7 @@ test: configure $(VENV)/test.stamp $(foreach m,minilm piper resnet50,$(MODELS)/$
 	$(call compile,$(BUILD),all)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	$(BUILD)/bin/shapelane_tests
-	$(PYTHON) -m pytest --build $(BUILD)
+	$(PYTHON) -m pytest tests --build=$(BUILD)
 
 sanitize: configure $(VENV)/test.stamp ## Run the unit tests under AddressSanitizer and UBSan
 	cmake -S . -B $(SANITIZED) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \

@@ -16,7 +16,7 @@ void check_external_weights(const Model::Impl& model) {
   for (const auto& [location, needed] : model.graph.external_files) {
     if (model.weights_folder.empty()) {
       fail(ErrorCode::bad_model,
-           fmt::format("{} keeps weights in {}", model.subject(), quote(location)),
+           fmt::format("{} keeps weights in {}", model.subject, quote(location)),
            "give Model::from_memory the folder that holds that file");
     }
     const fs::path file = model.weights_folder / path_from_utf8(location);
@@ -25,25 +25,25 @@ void check_external_weights(const Model::Impl& model) {
     if (error) {
       fail(ErrorCode::bad_model,
            fmt::format("cannot read {}, which holds weights of {}: {}", quote_path(file),
-                       model.subject(), error.message()),
+                       model.subject, error.message()),
            "copy that file along with the model");
     }
     if (size < needed) {
       fail(ErrorCode::bad_model,
            fmt::format("{} is truncated: it has {} bytes, but {} needs {}", quote_path(file), size,
-                       model.subject(), needed),
+                       model.subject, needed),
            "copy or download it again");
     }
   }
 }
 
-std::shared_ptr<const Model::Impl> read(Model::Impl model, std::string_view bytes) {
+std::shared_ptr<const Model::Impl> read(Model::Impl model) {
   try {
-    model.graph = read_graph(bytes.empty() ? model.bytes : bytes);
+    model.graph = read_graph(model.bytes);
   } catch (const wire::Malformed&) {
     fail(ErrorCode::bad_model,
-         fmt::format("{} is not an ONNX model, or is truncated", model.subject()),
-         bytes.starts_with("version https://git-lfs")
+         fmt::format("{} is not an ONNX model, or is truncated", model.subject),
+         model.bytes.starts_with("version https://git-lfs")
              ? "it is a Git LFS pointer; get the real file with `git lfs pull`"
              : "export or download it again");
   }
@@ -53,25 +53,23 @@ std::shared_ptr<const Model::Impl> read(Model::Impl model, std::string_view byte
 
 }  // namespace
 
-std::string Model::Impl::subject() const {
-  return file.empty() ? "the model in memory" : quote_path(file);
+Model Model::Impl::adopt(std::string bytes, fs::path weights_folder, std::string subject) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  Model model;
+  model.impl_ = read({{}, std::move(weights_folder), std::move(subject), *owner, owner});
+  return model;
 }
 
 Model::Model(const fs::path& file) {
-  const os::MappedFile mapped(file, ErrorCode::bad_model);
-  Impl model;
-  model.file = fs::absolute(file);
-  model.weights_folder = model.file.parent_path();
-  impl_ = read(std::move(model), mapped.bytes());
+  const auto mapped = std::make_shared<os::MappedFile>(file, ErrorCode::bad_model);
+  const fs::path absolute = fs::absolute(file);
+  impl_ = read({absolute, absolute.parent_path(), quote_path(file), mapped->bytes(), mapped});
 }
 
 Model Model::from_memory(std::span<const std::byte> bytes, const fs::path& weights_folder) {
-  Impl impl;
-  impl.bytes = std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  impl.weights_folder = weights_folder.empty() ? fs::path() : fs::absolute(weights_folder);
-  Model model;
-  model.impl_ = read(std::move(impl), {});
-  return model;
+  return Impl::adopt(
+      std::string(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())),
+      weights_folder.empty() ? fs::path() : fs::absolute(weights_folder), "the model in memory");
 }
 
 const fs::path& Model::file() const noexcept { return impl_->file; }

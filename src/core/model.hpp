@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,13 +13,16 @@
 namespace shapelane {
 
 struct Model::Impl {
-  std::filesystem::path file;
-  std::string bytes;  ///< Only of a model from memory.
-  std::filesystem::path weights_folder;
-  Graph graph;
+  /// A model in memory that takes over `bytes`.
+  static Model adopt(std::string bytes, std::filesystem::path weights_folder, std::string subject);
 
-  /// How messages refer to the model.
-  std::string subject() const;
+  std::filesystem::path file;
+  std::filesystem::path weights_folder;
+  std::string subject;  ///< How messages refer to the model.
+  /// A file stays mapped, so that lanes made later see it even if it has been replaced since.
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+  Graph graph;
 };
 
 /// The position of the input or output with this name.

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "core/log.hpp"
 #include "core/model.hpp"
 #include "runtime/ort_errors.hpp"
 #include "runtime/ort_values.hpp"
 #include "support/elements.hpp"
 #include "support/faults.hpp"
 #include "support/text.hpp"
-#include "support/whole_file.hpp"
 
 namespace shapelane {
 namespace {
@@ -89,31 +87,29 @@ OptionMap provider_options(OptionMap options, const OptionMap& raw) {
   return options;
 }
 
-OrtSession::OrtSession(const Setup& setup, Ort::SessionOptions options) : model_(setup.model) {
+OrtSession::OrtSession(const Setup& setup, Ort::SessionOptions options)
+    : OrtSession(setup, setup.model, std::move(options)) {}
+
+OrtSession::OrtSession(const Setup& setup, const Model& variant, Ort::SessionOptions options)
+    : model_(setup.model) {
+  for (const TensorInfo& input : variant.inputs()) {
+    input_names_.push_back(input.name);
+  }
   try {
     if (!setup.options.trace_file.empty()) {
-      trace_file_ = fs::absolute(setup.options.trace_file);
-      options.EnableProfiling(temporary_beside(trace_file_).c_str());
+      trace_.emplace(setup.options.trace_file, options);
     }
-    session_ = load(model_.impl(), options);
+    session_ = load(variant.impl(), options);
     placement_ = read_placement(session_, setup.dataflow);
   } catch (const Ort::Exception& error) {
-    fail_from_ort(ErrorCode::bad_model, "ONNX Runtime cannot load " + model_.impl().subject(),
+    fail_from_ort(ErrorCode::bad_model, "ONNX Runtime cannot load " + model_.impl().subject,
                   error.what());
   }
 }
 
 OrtSession::~OrtSession() {
-  if (trace_file_.empty()) {
-    return;
-  }
-  try {
-    // ONNX Runtime adds the time to the name that it is given.
-    const auto written = session_.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions());
-    fs::rename(path_from_utf8(written.get()), trace_file_);
-  } catch (const std::exception& error) {
-    log(LogLevel::warning,
-        fmt::format("cannot write {}: {}", quote_path(trace_file_), error.what()));
+  if (trace_) {
+    trace_->finish(session_);
   }
 }
 
@@ -169,7 +165,7 @@ std::vector<Ort::Value> OrtSession::execute(const Request& request, const Ort::R
   std::vector<Ort::Value> inputs;
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
     if (request.inputs[i] != nullptr) {
-      input_names.push_back(model_.inputs()[i].name.c_str());
+      input_names.push_back(input_names_[i].c_str());
       inputs.push_back(to_ort(*request.inputs[i]));
     }
   }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <filesystem>
-#include <span>
+#include <optional>
 #include <vector>
 
 #include "core/request.hpp"
 #include "core/setup.hpp"
 #include "runtime/ort.hpp"
 #include "runtime/placement.hpp"
+#include "runtime/trace.hpp"
 
 namespace shapelane {
 
@@ -22,6 +22,8 @@ class OrtSession {
  public:
   /// `setup` must outlive this.
   OrtSession(const Setup& setup, Ort::SessionOptions options);
+  /// Loads a variant that `with_inputs` made of the setup's model. It need not outlive this.
+  OrtSession(const Setup& setup, const Model& variant, Ort::SessionOptions options);
   OrtSession(const OrtSession&) = delete;
   OrtSession& operator=(const OrtSession&) = delete;
   ~OrtSession();
@@ -43,7 +45,8 @@ class OrtSession {
   Tensor deliver(Ort::Value value, const Request& request, const Request::Output& output) const;
 
   const Model& model_;
-  std::filesystem::path trace_file_;
+  std::vector<std::string> input_names_;
+  std::optional<Trace> trace_;
   // Running is thread-safe, but ONNX Runtime does not declare it const.
   mutable Ort::Session session_{nullptr};
   Placement placement_;

@@ -37,7 +37,7 @@ std::unique_ptr<Executor> open(const Setup& setup, const Candidate& candidate) {
       !placement.cpu.computing.empty()) {
     fail(ErrorCode::failed,
          "it took none of the model's computation: " + count_by_op(placement.cpu.computing),
-         "it has no kernels for these operators and types, so use another provider");
+         "ONNX Runtime placed all of that on the CPU, so use another provider");
   }
   return executor;
 }

@@ -28,6 +28,9 @@ constexpr int name = 1, type = 2;
 namespace type {
 constexpr int tensor = 1, optional = 9, element = 1, shape = 2;
 }
+namespace shape {
+constexpr int dimension = 1;
+}
 namespace dimension {
 constexpr int value = 1, param = 2;
 }

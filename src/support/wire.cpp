@@ -24,6 +24,14 @@ std::uint64_t take_varint(std::string_view& message) {
   throw Malformed{};
 }
 
+std::string varint(std::uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7U) {
+    bytes += static_cast<char>(value | 0x80U);
+  }
+  return bytes += static_cast<char>(value);
+}
+
 }  // namespace
 
 void Field::append_to(std::vector<std::int64_t>& integers) const {
@@ -36,26 +44,25 @@ void Field::append_to(std::vector<std::int64_t>& integers) const {
 }
 
 Field take_field(std::string_view& message) {
+  const std::string_view before = message;
   const std::uint64_t tag = take_varint(message);
   Field field;
   field.number = tag >> 3U;
   field.kind = static_cast<Field::Kind>(tag & 7U);
+  if (field.kind == Field::Kind::varint) {
+    field.value = take_varint(message);
+  } else if (field.kind == Field::Kind::bytes) {
+    field.bytes = take_bytes(message, take_varint(message));
+  } else if (field.kind == Field::Kind::fixed32 || field.kind == Field::Kind::fixed64) {
+    field.bytes = take_bytes(message, field.kind == Field::Kind::fixed32 ? 4 : 8);
+  } else {
+    throw Malformed{};
+  }
   if (field.number == 0) {
     throw Malformed{};
   }
-  switch (field.kind) {
-    case Field::Kind::varint:
-      field.value = take_varint(message);
-      return field;
-    case Field::Kind::bytes:
-      field.bytes = take_bytes(message, take_varint(message));
-      return field;
-    case Field::Kind::fixed32:
-    case Field::Kind::fixed64:
-      field.bytes = take_bytes(message, field.kind == Field::Kind::fixed32 ? 4 : 8);
-      return field;
-  }
-  throw Malformed{};
+  field.whole = before.substr(0, before.size() - message.size());
+  return field;
 }
 
 std::optional<Field> find(std::string_view message, std::uint64_t number) {
@@ -74,6 +81,14 @@ std::string_view bytes_at(std::string_view message, std::uint64_t number) {
 
 std::int64_t integer_at(std::string_view message, std::uint64_t number) {
   return find(message, number).value_or(Field{}).integer();
+}
+
+std::string encode(std::uint64_t number, std::uint64_t integer) {
+  return varint(number << 3U) + varint(integer);
+}
+
+std::string encode(std::uint64_t number, std::string_view bytes) {
+  return (varint(number << 3U | 2U) + varint(bytes.size())) += bytes;
 }
 
 }  // namespace shapelane::wire

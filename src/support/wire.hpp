@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Field {
   Kind kind{};
   std::uint64_t value{};   ///< Of a varint.
   std::string_view bytes;  ///< Of every other kind.
+  std::string_view whole;  ///< The field as it is encoded, with its number.
 
   std::int64_t integer() const { return static_cast<std::int64_t>(value); }
 
@@ -42,5 +44,9 @@ std::optional<Field> find(std::string_view message, std::uint64_t number);
 /// The bytes or the integer in that field, or protobuf's default for an absent one.
 std::string_view bytes_at(std::string_view message, std::uint64_t number);
 std::int64_t integer_at(std::string_view message, std::uint64_t number);
+
+/// One encoded field.
+std::string encode(std::uint64_t number, std::uint64_t integer);
+std::string encode(std::uint64_t number, std::string_view bytes);
 
 }  // namespace shapelane::wire
