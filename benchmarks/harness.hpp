@@ -31,8 +31,7 @@ inline Tensors images(std::int64_t batch) {
 
 /// Prints what a provider runs on, or why the benchmark is skipped.
 inline bool announce(std::string_view provider) {
-  const std::vector<ProviderStatus> all = Runtime().providers();
-  const ProviderStatus& status = *std::ranges::find(all, provider, &ProviderStatus::name);
+  const ProviderStatus status = provider_status(provider);
   if (status.availability != Availability::usable) {
     fmt::print("skipped: {}\n", status.reason);
     return false;

@@ -1,5 +1,7 @@
 #include "arguments.hpp"
 
+#include <charconv>
+
 #include <shapelane/session.hpp>
 
 #include "support/faults.hpp"
@@ -54,6 +56,19 @@ std::vector<Provider> read_providers(const std::vector<ProviderFlag>& flags, Fau
   return providers;
 }
 
+void add_pad_value(std::string_view word, SessionOptions& options, Faults& faults) {
+  const std::size_t equals = word.rfind('=');
+  const std::string_view number = trim(word.substr(equals + 1));
+  double value = 0;
+  const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), value);
+  if (equals == std::string_view::npos || error != std::errc() ||
+      end != number.data() + number.size()) {
+    faults.add(fmt::format("the pad value {} is not INPUT=NUMBER", quote(word)));
+    return;
+  }
+  options.pad_values[std::string(word.substr(0, equals))] = value;
+}
+
 }  // namespace
 
 Plan SetupFlags::to_plan() const {
@@ -69,6 +84,15 @@ Plan SetupFlags::to_plan() const {
   }
   for (const std::string& profile : profiles) {
     faults.attempt([&] { options.profiles.push_back(Profile::parse(profile)); });
+  }
+  if (!pad.empty()) {
+    options.pad = pad;
+  }
+  for (const std::string& word : pad_values) {
+    add_pad_value(word, options, faults);
+  }
+  if (tolerance) {
+    options.tolerance = tolerance;
   }
   if (!outputs.empty()) {
     options.outputs = outputs;

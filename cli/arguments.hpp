@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct SetupFlags {
   std::string model;
   std::vector<ProviderFlag> providers;
   std::vector<std::string> profiles;
+  std::vector<std::string> pad;
+  std::vector<std::string> pad_values;
+  std::optional<double> tolerance;
   std::vector<std::string> outputs;
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
@@ -39,6 +43,8 @@ struct Arguments {
   double seconds = 3;
   /// Makes `bench` a child of another: it measures the cold start of `shapelane` or of `plain`.
   std::string cold_start;
+  /// Makes `devices` a child of another: it looks for this one provider.
+  std::string only_provider;
   bool json{};
   bool verbose{};
 };

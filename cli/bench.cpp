@@ -71,7 +71,7 @@ int measure_cold_start(const Arguments& arguments, const Model& model,
   // Both sides need the libraries and the GPU's context, so neither is charged for them.
   const Runtime runtime;
   if (gpu) {
-    runtime.providers();
+    provider_status("cuda");
   }
   const std::uint64_t gpu_before = gpu ? gpu_memory_in_use(*gpu) : 0;
 

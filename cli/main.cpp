@@ -41,11 +41,18 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
       ->required()
       ->type_name("");
   add_in_order("--provider", "NAME", Kind::provider,
-               "auto, cpu or cuda; repeat for an order of preference");
+               "auto, cpu, cuda, tensorrt, tensorrt-rtx, openvino or qnn; repeat for an order");
   add_in_order("--option", "KEY=VALUE", Kind::option, "An option for the provider before it");
   add_in_order("--raw-option", "KEY=VALUE", Kind::raw_option, "The same, passed on unchecked");
   add_repeatable(command, "--profile", "RANGES", setup.profiles,
                  "Bounds, as batch=1:8:64,length=128; repeat for more profiles");
+  add_repeatable(command, "--pad", "DIM", setup.pad,
+                 "Allow padding this dimension up to a bucket; repeatable");
+  add_repeatable(command, "--pad-value", "INPUT=V", setup.pad_values,
+                 "Pad this input with V, not 0; repeatable");
+  command.add_option("--tolerance", setup.tolerance, "The relative error that checks allow")
+      ->type_name("X")
+      ->group("Setup");
   add_repeatable(command, "--output", "NAME", setup.outputs, "Only this output; repeatable");
   add_repeatable(command, "--custom-ops", "LIBRARY", setup.custom_op_libraries,
                  "Custom operators to load; repeatable");
@@ -75,9 +82,11 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
     return command;
   };
 
-  add("devices", devices_command, "List providers and devices, and why any is unusable",
-      "  shapelane devices\n"
-      "  shapelane devices --json\n");
+  CLI::App& devices =
+      *add("devices", devices_command, "List providers and devices, and why any is unusable",
+           "  shapelane devices\n"
+           "  shapelane devices --json\n");
+  devices.add_option("--only", arguments.only_provider)->group("");
 
   CLI::App& inspect =
       *add("inspect", inspect_command, "Show a model's signature and check a setup, with no device",

@@ -63,9 +63,6 @@ void expect_error(ErrorCode code, const std::vector<std::string>& parts,
   }
 }
 
-std::string why_unusable(std::string_view provider) {
-  static const std::vector<ProviderStatus> all = Runtime().providers();
-  return std::ranges::find(all, provider, &ProviderStatus::name)->reason;
-}
+std::string why_unusable(std::string_view provider) { return provider_status(provider).reason; }
 
 }  // namespace shapelane::test

@@ -13,6 +13,9 @@ constexpr std::string_view version_1 = R"({
     "cpu"
   ],
   "profiles": ["batch=1:8:64,length=128"],
+  "pad": ["length"],
+  "pad_values": {"ids": 1},
+  "tolerance": 0.001,
   "outputs": ["y"],
   "strict": true,
   "custom_op_libraries": ["ops.so"],
@@ -28,6 +31,9 @@ void expect_version_1(const Plan& plan, const fs::path& folder) {
               ElementsAre(cuda.with_raw_option("session.disable_prepacking", "1"), Cpu{}));
   EXPECT_THAT(options.profiles, ElementsAre(Profile::parse("batch=1:8:64,length=128")));
   EXPECT_THAT(options.outputs, ElementsAre("y"));
+  EXPECT_THAT(options.pad, ElementsAre("length"));
+  EXPECT_THAT(options.pad_values, ElementsAre(testing::Pair("ids", 1)));
+  EXPECT_EQ(options.tolerance, 0.001);
   EXPECT_TRUE(options.strict);
   EXPECT_THAT(options.custom_op_libraries, ElementsAre(folder / "ops.so"));
   EXPECT_EQ(options.trace_file, folder / "trace.json");
@@ -63,7 +69,7 @@ TEST(Plan, AFaultIsNamedWithTheFile) {
       {R"({"version": 1, "model": "m", "strict": "yes"})", "'strict' must be of type boolean"},
       {R"({"version": 1, "model": "m", "outputs": [1]})", "each of 'outputs'"},
       {R"({"version": 1, "model": "m", "providers": [{"nam": "cpu"}]})", "did you mean 'name'?"},
-      {R"({"version": 1, "model": "m", "providers": [{"options": {"k": "\u00001"}}]})",
+      {R"({"version": 1, "model": "m", "providers": [{"name": "cpu", "options": {"k": "\u00001"}}]})",
        "option 'k'"},
       {R"({"version": 1, "model": "m", "profiles": ["n=3:2:1"]})", "min <= opt"},
       {"{\"version\": 1,\n \"model\"", "line 2"},

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,11 +12,20 @@
 
 namespace shapelane {
 
+/// As with every options struct, set the fields by name: later releases add more.
 struct SessionOptions {
   /// In order of preference. None means `auto`: a GPU that works, else the CPU.
   std::vector<Provider> providers{};
   /// Each request must fit one of them. None means any shape that the model takes.
   std::vector<Profile> profiles{};
+  /// Dimensions that may be padded, so that a device which needs static shapes serves every size
+  /// from a few buckets. Padding is checked first, and left out if it changes the answers.
+  std::vector<std::string> pad{};
+  /// What to pad an input with, by its name, where that is not 0.
+  std::map<std::string, double> pad_values{};
+  /// The error that such checks allow, relative to an output's largest value. By default 1e-4 for
+  /// float32, and more for narrower types.
+  std::optional<double> tolerance{};
   /// The outputs of a request that names none. None means all.
   std::vector<std::string> outputs{};
   /// Makes an error of what would be a warning about placement or answers.

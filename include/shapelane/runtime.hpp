@@ -28,7 +28,19 @@ struct ProviderStatus {
   std::string reason{};
   std::string cure{};
   std::vector<std::string> devices{};  ///< One description each, in the order of their ids.
+  std::filesystem::path plugin{};      ///< Empty where the provider is built into ONNX Runtime.
 };
+
+/// Every provider that shapelane knows, usable or not.
+SHAPELANE_API std::vector<std::string> provider_names();
+
+/// Looks for a provider and its devices. As a session would, this loads the ONNX Runtime library
+/// that suits the provider, unless one is loaded already.
+SHAPELANE_API ProviderStatus provider_status(std::string_view name);
+
+/// Makes a provider use this plugin file, even where it is built in. Throws `bad_setup` if the
+/// provider has already used another.
+SHAPELANE_API void use_plugin(std::string_view provider, const std::filesystem::path& file);
 
 /// The ONNX Runtime library of this process. There is only one, and it is never unloaded.
 /// Sessions load it themselves; make a `Runtime` first to choose the file.
@@ -42,9 +54,6 @@ class SHAPELANE_API Runtime {
 
   const std::filesystem::path& library() const noexcept;
   const std::string& version() const noexcept;
-
-  /// Every provider that shapelane knows, usable or not.
-  std::vector<ProviderStatus> providers() const;
 
   /// For the library's own use.
   struct Impl;

@@ -50,7 +50,7 @@ PlainOrt::PlainOrt(const Model& model, std::optional<int> gpu, const SessionOpti
   Ort::SessionOptions plain;
   if (gpu) {
     // Probing loads NVIDIA's libraries from wherever the runtime keeps them.
-    Runtime().providers();
+    provider_status("cuda");
     Ort::CUDAProviderOptions cuda;
     cuda.Update({{"device_id", std::to_string(*gpu)}});
     plain.AppendExecutionProvider_CUDA_V2(*cuda);

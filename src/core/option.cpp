@@ -47,6 +47,13 @@ std::string check_byte_size(std::string_view text) {
   return std::to_string(std::llround(bytes));
 }
 
+std::string check_path(std::string_view text) {
+  if (text.empty() || text.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::bad_setup, fmt::format("{} is not a path", quote(text)));
+  }
+  return std::string(text);
+}
+
 std::string check_pointer(std::string_view text) {
   if (!text.starts_with(pointer_mark)) {
     fail(ErrorCode::bad_setup, "it is a pointer, which cannot be given as text",
@@ -58,6 +65,13 @@ std::string check_pointer(std::string_view text) {
 }  // namespace
 
 Values Values::boolean() { return {"1, 0, true, false", check_boolean}; }
+
+Values Values::boolean_words() {
+  return {boolean().description,
+          [](std::string_view text) { return check_boolean(text) == "1" ? "true" : "false"; }};
+}
+
+Values Values::path() { return {.description = "a path", .check = check_path, .is_path = true}; }
 
 Values Values::integer(std::int64_t min, std::int64_t max) {
   const std::string range = max == std::numeric_limits<int>::max()
@@ -92,6 +106,12 @@ std::string spell(ByteSize value) { return std::to_string(value.bytes); }
 std::string spell(void* value) {
   return fmt::format("{}{}", pointer_mark, std::bit_cast<std::intptr_t>(value));
 }
+
+std::string spell(std::chrono::microseconds value) { return std::to_string(value.count()); }
+
+std::string spell(const std::string& value) { return value; }
+
+std::string spell(const std::filesystem::path& value) { return to_utf8(value); }
 
 OptionMap read_options(const OptionTable& table, const void* options) {
   OptionMap result;
@@ -130,6 +150,11 @@ std::optional<bool> boolean_option(const OptionMap& options, std::string_view ke
   const auto found = options.find(key);
   return found == options.end() ? std::nullopt
                                 : std::optional(found->second == "1" || found->second == "true");
+}
+
+std::optional<std::string> text_option(const OptionMap& options, std::string_view key) {
+  const auto found = options.find(key);
+  return found == options.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<void*> pointer_option(const OptionMap& options, std::string_view key) {

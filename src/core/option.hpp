@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -24,8 +26,13 @@ struct Values {
   std::function<std::string(std::string_view)> check;
   /// Means nothing outside this process, so it may not be in a plan or on a command line.
   bool is_pointer{};
+  /// In a plan, it counts from the plan's folder.
+  bool is_path{};
 
   static Values boolean();
+  /// For a provider that parses only `true` and `false`.
+  static Values boolean_words();
+  static Values path();
   static Values integer(std::int64_t min, std::int64_t max = std::numeric_limits<int>::max());
   static Values byte_size();
   static Values pointer();
@@ -37,6 +44,9 @@ std::string spell(bool value);
 std::string spell(int value);
 std::string spell(ByteSize value);
 std::string spell(void* value);
+std::string spell(std::chrono::microseconds value);
+std::string spell(const std::string& value);
+std::string spell(const std::filesystem::path& value);
 template <detail::Named Enum>
 std::string spell(Enum value) {
   return std::string(to_string(value));
@@ -78,6 +88,7 @@ OptionMap check_options(const OptionTable& table, const Provider& provider, Faul
 /// Readers for checked options.
 std::optional<std::int64_t> integer_option(const OptionMap& options, std::string_view key);
 std::optional<bool> boolean_option(const OptionMap& options, std::string_view key);
+std::optional<std::string> text_option(const OptionMap& options, std::string_view key);
 std::optional<void*> pointer_option(const OptionMap& options, std::string_view key);
 
 }  // namespace shapelane

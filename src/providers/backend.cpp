@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "runtime/plugins.hpp"
 #include "support/faults.hpp"
 #include "support/text.hpp"
 
@@ -37,14 +38,34 @@ Provider Provider::with_raw_option(const std::string& key, std::string value) co
   return copy;
 }
 
-std::vector<ProviderStatus> Runtime::providers() const {
-  std::vector<ProviderStatus> statuses;
+std::vector<std::string> provider_names() {
+  std::vector<std::string> names;
   for (const Backend* backend : backends()) {
-    ProviderStatus& status = statuses.emplace_back(backend->probe(*impl_));
-    status.name = backend->name;
-    status.ort_name = backend->ort_name;
+    names.emplace_back(backend->name);
   }
-  return statuses;
+  return names;
+}
+
+ProviderStatus provider_status(std::string_view name) {
+  const Backend& backend = find_backend(name);
+  ProviderStatus status = backend.probe(load_ort(runtimes_for(backend)));
+  status.name = backend.name;
+  status.ort_name = backend.ort_name;
+  return status;
+}
+
+void use_plugin(std::string_view provider, const std::filesystem::path& file) {
+  if (find_backend(provider).plugin == nullptr) {
+    fail(ErrorCode::bad_setup, fmt::format("{} does not come as a plugin", provider));
+  }
+  choose_plugin(provider, file);
+}
+
+std::vector<std::string_view> runtimes_for(const Backend& backend) {
+  if (backend.runtime.empty() || (backend.plugin != nullptr && plugin_is_chosen(*backend.plugin))) {
+    return {};
+  }
+  return {backend.runtime};
 }
 
 }  // namespace shapelane

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -12,7 +13,13 @@
 #include "providers/executor.hpp"
 #include "runtime/ort_library.hpp"
 
+namespace Ort {
+struct SessionOptions;
+}
+
 namespace shapelane {
+
+struct Plugin;
 
 /// A provider's options once they are checked.
 struct Settings {
@@ -24,19 +31,35 @@ struct Settings {
 struct Backend {
   std::string_view name;
   std::string_view ort_name;
-  /// The runtime whose ONNX Runtime library has the provider built in, if it needs one.
-  std::string_view runtime;
+  /// The runtime whose ONNX Runtime library has the provider built in, if `make` installs one.
+  std::string_view runtime{};
+  const Plugin* plugin{};
   OptionTable options;
 
-  /// Adds the faults that no single row of the table can see. Needs no runtime. May be null.
-  void (*check)(const Setup& setup, const Settings& settings, Faults& faults);
+  /// Adds the faults that no single row of the table can see, and turns the options and profiles
+  /// into the strings that are sent. Needs no runtime.
+  void (*lower)(Setup& setup, Settings& settings, Faults& faults);
 
   /// Fills in everything but the names.
   ProviderStatus (*probe)(const OrtLibrary& ort);
 
+  /// The options with which `auto` tries the provider, or nothing if it has no real accelerator
+  /// here. Null for a provider that `auto` never picks.
+  std::optional<OptionMap> (*automatic)(const OrtLibrary& ort){};
+
   /// Loads the model on a provider that `probe` found usable. `setup` must outlive the result.
   std::unique_ptr<Executor> (*open)(const Setup& setup, const Settings& settings);
+
+  /// Adds the provider to a caller's own options, for a session on the unchanged model. Throws
+  /// `bad_setup` for what only `open` can do.
+  void (*apply)(const Setup& setup, const Settings& settings, Ort::SessionOptions& options);
 };
+
+/// The runtimes that a backend would like `load_ort` to prefer.
+std::vector<std::string_view> runtimes_for(const Backend& backend);
+
+/// For `Backend::automatic`: always worth a try, with no options.
+inline std::optional<OptionMap> always_automatic(const OrtLibrary& /*ort*/) { return OptionMap(); }
 
 const Backend& cpu_backend();
 const Backend& cuda_backend();

@@ -24,8 +24,7 @@ OptionTable option_table() {
   };
 }
 
-Ort::SessionOptions cpu_session_options(const Setup& setup, const Settings& settings) {
-  Ort::SessionOptions options = session_options(setup, settings.raw);
+void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions& options) {
   if (const auto threads = integer_option(settings.options, "threads")) {
     options.SetIntraOpNumThreads(static_cast<int>(*threads));
   }
@@ -42,13 +41,12 @@ Ort::SessionOptions cpu_session_options(const Setup& setup, const Settings& sett
     options.SetGraphOptimizationLevel(
         levels.at(static_cast<std::size_t>(from_string<Cpu::Optimization>(level->second))));
   }
-  return options;
 }
 
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const Setup& setup, const Settings& settings)
-      : session_(setup, cpu_session_options(setup, settings)) {}
+  CpuExecutor(const Setup& setup, Ort::SessionOptions options)
+      : session_(setup, std::move(options)) {}
 
   const Placement& placement() const override { return session_.placement(); }
 
@@ -79,7 +77,7 @@ class CpuExecutor final : public Executor {
   std::atomic<std::uint64_t> warm_up_runs_{};
 };
 
-void check(const Setup& /*setup*/, const Settings& settings, Faults& faults) {
+void lower(Setup& /*setup*/, Settings& settings, Faults& faults) {
   for (const auto& [key, value] : provider_options({}, settings.raw)) {
     faults.add(fmt::format("cpu would ignore the raw option {}", quote(key)),
                "it takes only session settings, whose keys have a dot");
@@ -89,14 +87,22 @@ void check(const Setup& /*setup*/, const Settings& settings, Faults& faults) {
 ProviderStatus probe(const OrtLibrary& /*ort*/) { return {.devices = {os::processor_name()}}; }
 
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
-  return std::make_unique<CpuExecutor>(setup, settings);
+  Ort::SessionOptions options = session_options(setup, settings.raw);
+  apply(setup, settings, options);
+  return std::make_unique<CpuExecutor>(setup, std::move(options));
 }
 
 }  // namespace
 
 const Backend& cpu_backend() {
-  static const Backend backend{"cpu", "CPUExecutionProvider", "", option_table(), check, probe,
-                               open};
+  static const Backend backend{.name = "cpu",
+                               .ort_name = "CPUExecutionProvider",
+                               .options = option_table(),
+                               .lower = lower,
+                               .probe = probe,
+                               .automatic = always_automatic,
+                               .open = open,
+                               .apply = apply};
   return backend;
 }
 

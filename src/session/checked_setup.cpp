@@ -20,22 +20,22 @@ void check_profiles(Setup& setup, Faults& faults) {
   }
 }
 
-void add_candidates(const Provider& provider, const Setup& setup, Faults& faults,
+void add_candidates(const Provider& provider, Setup& setup, Faults& faults,
                     std::vector<Candidate>& candidates) {
   if (provider.name() == "auto") {
     if (!provider.options().empty() || !provider.raw_options().empty()) {
       faults.add("the provider 'auto' takes no options", "name the provider that they are for");
     }
     for (const Backend* backend : backends()) {
-      candidates.push_back({backend, {}, true});
+      if (backend->automatic != nullptr) {
+        candidates.push_back({backend, {}, true});
+      }
     }
     return;
   }
   const Backend& backend = find_backend(provider.name());
-  const Settings settings{check_options(backend.options, provider, faults), provider.raw_options()};
-  if (backend.check != nullptr) {
-    backend.check(setup, settings, faults);
-  }
+  Settings settings{check_options(backend.options, provider, faults), provider.raw_options()};
+  backend.lower(setup, settings, faults);
   candidates.push_back({&backend, settings, false});
 }
 

@@ -65,7 +65,8 @@ Json with_defaults(const Json& given, Json defaults, std::string_view what) {
       }
       refuse(fmt::format("{} has no key {}", what, quote(item.key())), suggest(item.key(), keys));
     }
-    defaults[item.key()] = expect(item.value(), defaults[item.key()], quote(item.key()));
+    Json& value = defaults[item.key()];
+    value = value.is_null() ? item.value() : expect(item.value(), value, quote(item.key()));
   }
   return defaults;
 }
@@ -91,18 +92,33 @@ OptionMap read_options(const Json& object) {
   return options;
 }
 
-Provider read_provider(const Json& given) {
+/// A provider's options, with `move` applied to those that are paths.
+OptionMap move_paths(const std::string& provider, OptionMap options,
+                     const std::function<std::string(const fs::path&)>& move) {
+  for (const Option& option : provider == "auto" ? OptionTable() : find_backend(provider).options) {
+    if (const auto path = options.find(option.name);
+        option.values.is_path && path != options.end() && !path->second.empty()) {
+      path->second = move(path_from_utf8(path->second));
+    }
+  }
+  return options;
+}
+
+Provider read_provider(const Json& given, const fs::path& folder) {
   const Json entry = with_defaults(
       given.is_string() ? Json{{"name", given}} : given,
       {{"name", ""}, {"options", Json::object()}, {"raw_options", Json::object()}}, "a provider");
-  Provider provider(entry["name"].get<std::string>(), read_options(entry["options"]));
+  const auto name = entry["name"].get<std::string>();
+  Provider provider(name, move_paths(name, read_options(entry["options"]),
+                                     [&](const fs::path& path) { return to_utf8(folder / path); }));
   for (const auto& [key, value] : read_options(entry["raw_options"])) {
     provider = provider.with_raw_option(key, value);
   }
   return provider;
 }
 
-Json write_provider(const Provider& provider) {
+Json write_provider(const Provider& provider,
+                    const std::function<std::string(const fs::path&)>& write_path) {
   if (provider.name() != "auto") {
     for (const Option& option : find_backend(provider.name()).options) {
       if (option.values.is_pointer && provider.options().contains(option.name)) {
@@ -111,7 +127,7 @@ Json write_provider(const Provider& provider) {
     }
   }
   return {{"name", provider.name()},
-          {"options", provider.options()},
+          {"options", move_paths(provider.name(), provider.options(), write_path)},
           {"raw_options", provider.raw_options()}};
 }
 
@@ -128,12 +144,15 @@ Json write_plan(const Plan& plan, const fs::path& folder) {
                {"model", plan.model.empty() ? "" : write_path(plan.model)},
                {"providers", Json::array()},
                {"profiles", Json::array()},
+               {"pad", options.pad},
+               {"pad_values", options.pad_values},
+               {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
                {"outputs", options.outputs},
                {"strict", options.strict},
                {"custom_op_libraries", Json::array()},
                {"trace_file", options.trace_file.empty() ? "" : write_path(options.trace_file)}};
   for (const Provider& provider : options.providers) {
-    json["providers"].push_back(write_provider(provider));
+    json["providers"].push_back(write_provider(provider, write_path));
   }
   for (const Profile& profile : options.profiles) {
     json["profiles"].push_back(profile.to_string());
@@ -163,10 +182,17 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   }
   SessionOptions& options = plan.options;
   for (const Json& provider : json["providers"]) {
-    options.providers.push_back(read_provider(provider));
+    options.providers.push_back(read_provider(provider, folder));
   }
   for (const std::string& profile : strings_at(json, "profiles")) {
     options.profiles.push_back(Profile::parse(profile));
+  }
+  options.pad = strings_at(json, "pad");
+  for (const auto& item : json["pad_values"].items()) {
+    options.pad_values[item.key()] = expect(item.value(), 0, "each of 'pad_values'").get<double>();
+  }
+  if (!json["tolerance"].is_null()) {
+    options.tolerance = expect(json["tolerance"], 0, "'tolerance'").get<double>();
   }
   options.outputs = strings_at(json, "outputs");
   options.strict = json["strict"].get<bool>();

@@ -82,8 +82,8 @@ Report::Skipped skipped_for(std::string_view provider, const Error& error) {
 Selection select_provider(const Setup& setup, std::span<const Candidate> candidates) {
   std::vector<std::string_view> runtimes;
   for (const Candidate& candidate : candidates) {
-    if (!candidate.backend->runtime.empty()) {
-      runtimes.push_back(candidate.backend->runtime);
+    if (!candidate.automatic) {
+      std::ranges::copy(runtimes_for(*candidate.backend), std::back_inserter(runtimes));
     }
   }
   const OrtLibrary& ort = load_ort(runtimes);
@@ -93,7 +93,14 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
   // Those that the user would miss: `auto` passing over absent hardware is no news.
   std::vector<Report::Skipped> missed;
   ErrorCode code = ErrorCode::unavailable;
-  for (const Candidate& candidate : candidates) {
+  for (Candidate candidate : candidates) {
+    if (candidate.automatic) {
+      const std::optional<OptionMap> options = candidate.backend->automatic(ort);
+      if (!options) {
+        continue;
+      }
+      candidate.settings.options = *options;
+    }
     const std::string name(candidate.backend->name);
     const ProviderStatus status = candidate.backend->probe(ort);
     try {

@@ -4,41 +4,11 @@
 #include <atomic>
 
 #include "session/request_checks.hpp"
+#include "session/samples.hpp"
 #include "session/selection.hpp"
-#include "support/numeric.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
-namespace {
-
-/// A made-up request at each corner of each profile, or the one shape of a static model.
-std::vector<Tensors> corner_samples(const Setup& setup) {
-  std::vector<Bounds> all = setup.bounds;
-  if (all.empty()) {
-    Faults none;
-    all.push_back(match({}, setup.model, none));
-  }
-  std::vector<Tensors> samples;
-  for (const Bounds& bounds : all) {
-    std::vector<std::vector<Shape>> seen;
-    for (const auto point : {&Range::opt, &Range::max, &Range::min}) {
-      Tensors sample;
-      std::vector<Shape> shapes;
-      for (std::size_t i = 0; i < bounds.inputs.size(); ++i) {
-        if (const TensorInfo& input = setup.model.inputs()[i]; !input.optional) {
-          sample[input.name] = ones(input.type, shapes.emplace_back(bounds.shape_at(i, point)));
-        }
-      }
-      if (std::ranges::count(seen, shapes) == 0) {
-        seen.push_back(shapes);
-        samples.push_back(std::move(sample));
-      }
-    }
-  }
-  return samples;
-}
-
-}  // namespace
 
 struct Session::Impl {
   Impl(const Model& model, const SessionOptions& options)

@@ -43,7 +43,7 @@ OptionTable option_table() {
   };
 }
 
-void check(const Setup& /*setup*/, const Settings& settings, Faults& faults) {
+void lower(Setup& /*setup*/, Settings& settings, Faults& faults) {
   // ONNX Runtime acting on these behind the lanes' back would give stale answers.
   for (const char* key : {"device_id", "user_compute_stream", "has_user_compute_stream",
                           "enable_cuda_graph", "max_lanes"}) {
@@ -79,10 +79,26 @@ ProviderStatus probe(const OrtLibrary& ort) {
   }
 }
 
+void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions& options) {
+  if (boolean_option(settings.options, "enable_cuda_graph") == true ||
+      settings.options.contains("max_lanes")) {
+    fail(ErrorCode::bad_setup, "cuda's graph lanes exist only in a shapelane::Session");
+  }
+  cuda::append_provider(settings, pointer_option(settings.options, "user_compute_stream"), options);
+}
+
 }  // namespace
 
 const Backend& cuda_backend() {
-  static const Backend backend{"cuda", ort_name, "cuda", option_table(), check, probe, cuda::open};
+  static const Backend backend{.name = "cuda",
+                               .ort_name = ort_name,
+                               .runtime = "cuda",
+                               .options = option_table(),
+                               .lower = lower,
+                               .probe = probe,
+                               .automatic = always_automatic,
+                               .open = cuda::open,
+                               .apply = apply};
   return backend;
 }
 

@@ -164,24 +164,13 @@ class CudaExecutor final : public Executor {
   };
 
   void load(bool on_our_stream) {
-    OptionMap sent = provider_options(settings_.options, settings_.raw);
-    // The lanes and `Streams` carry these out.
-    for (const char* key : {"enable_cuda_graph", "max_lanes", "user_compute_stream"}) {
-      sent.erase(key);
-    }
     session_.reset();
     Ort::SessionOptions options = session_options(setup_, settings_.raw);
-    try {
-      Ort::CUDAProviderOptions cuda;
-      cuda.Update({sent.begin(), sent.end()});
-      if (on_our_stream) {
-        cuda.UpdateWithValue("user_compute_stream", streams_.work());
-        // A pattern is allocated as one new block on a later run, which may be the capture.
-        options.DisableMemPattern();
-      }
-      options.AppendExecutionProvider_CUDA_V2(*cuda);
-    } catch (const Ort::Exception& error) {
-      fail_from_ort(ErrorCode::bad_setup, "ONNX Runtime refuses cuda's options", error.what());
+    append_provider(settings_, on_our_stream ? std::optional(streams_.work()) : std::nullopt,
+                    options);
+    if (on_our_stream) {
+      // A pattern is allocated as one new block on a later run, which may be the capture.
+      options.DisableMemPattern();
     }
     session_.emplace(setup_, std::move(options));
     one_at_a_time_ = on_our_stream;
@@ -233,6 +222,25 @@ class CudaExecutor final : public Executor {
 
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
   return std::make_unique<CudaExecutor>(setup, settings);
+}
+
+void append_provider(const Settings& settings, std::optional<void*> stream,
+                     Ort::SessionOptions& options) {
+  OptionMap sent = provider_options(settings.options, settings.raw);
+  // The lanes and `Streams` carry these out.
+  for (const char* key : {"enable_cuda_graph", "max_lanes", "user_compute_stream"}) {
+    sent.erase(key);
+  }
+  try {
+    Ort::CUDAProviderOptions cuda;
+    cuda.Update({sent.begin(), sent.end()});
+    if (stream) {
+      cuda.UpdateWithValue("user_compute_stream", *stream);
+    }
+    options.AppendExecutionProvider_CUDA_V2(*cuda);
+  } catch (const Ort::Exception& error) {
+    fail_from_ort(ErrorCode::bad_setup, "ONNX Runtime refuses cuda's options", error.what());
+  }
 }
 
 }  // namespace shapelane::cuda
