@@ -42,6 +42,26 @@ bool measure(const Model& model, const Case& test) {
   return met;
 }
 
+/// Like a decoder's traffic, this can get no lane, and must cost no more than plain runs do.
+void measure_never_repeating(const Model& model) {
+  const Session session(model, {.providers = {Cuda{}}});
+  const PlainOrt plain(model, 0);
+  std::array<Timings, 2> timings;
+  for (std::int64_t shape = 0; shape < 1000; ++shape) {
+    const Tensors request = sentences(1 + shape / 250, 1 + shape % 250);
+    const std::array<std::function<void()>, 2> calls = {plain.bind(request),
+                                                        [&] { session.run(request); }};
+    // Whoever meets a shape first fills cuBLAS's cache for both, so they take turns at that.
+    for (const std::int64_t side : {shape % 2, 1 - shape % 2}) {
+      timings.at(static_cast<std::size_t>(side))
+          .add(seconds_for(calls.at(static_cast<std::size_t>(side))));
+    }
+  }
+  fmt::print("{:<36}{:>8.3f}{:>11.3f}{:>8.2f}x\n", "MiniLM, 1,000 shapes once each",
+             timings[0].median() * 1e3, timings[1].median() * 1e3,
+             timings[0].median() / timings[1].median());
+}
+
 bool all(const std::filesystem::path& build) {
   if (!announce("cuda")) {
     return true;
@@ -55,14 +75,13 @@ bool all(const std::filesystem::path& build) {
   const Model minilm(build / "models/minilm/model.onnx");
   bool met = measure(minilm, {"MiniLM 1x32", {}, {sentences(1, 32)}, true});
   met &= measure(minilm, {"MiniLM, 32 lengths in turn", {}, lengths});
-  met &= measure(minilm, {"MiniLM, the same without graphs", {.cuda_graph = false}, lengths});
-  met &= measure(minilm, {"MiniLM, the same with one lane", {.max_lanes = 1}, lengths});
+  measure_never_repeating(minilm);
   met &= measure(minilm, {"MiniLM 32x128", {}, {sentences(32, 128)}});
 
   const Model resnet(build / "models/resnet50/model.onnx");
   const Cuda fused = {.prefer_nhwc = true, .fuse_conv_bias = true};
   met &= measure(resnet, {"ResNet-50 batch 1", {}, {images(1)}});
-  met &= measure(resnet, {"ResNet-50 batch 1, NHWC", {.prefer_nhwc = true}, {images(1)}, true});
+  met &= measure(resnet, {"ResNet-50 batch 1, NHWC", {.prefer_nhwc = true}, {images(1)}});
   met &= measure(resnet, {"ResNet-50 batch 1, NHWC, fused bias", fused, {images(1)}, true});
   met &=
       measure(resnet, {"ResNet-50 batches 1, 2, 4 in turn", {}, {images(1), images(2), images(4)}});

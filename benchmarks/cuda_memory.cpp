@@ -7,7 +7,7 @@ namespace shapelane::benchmark {
 namespace {
 
 constexpr std::size_t settled_after = 2000;
-/// The heap wobbles by about this much, in MiB. A leak of 8 KiB a shape would pass it.
+/// The heap wobbles by about this much, in MiB. A leak of 3 KiB a shape would exceed it.
 constexpr double allowed_growth = 16;
 
 struct Usage {
@@ -15,31 +15,28 @@ struct Usage {
   double gpu = static_cast<double>(gpu_memory_in_use(0)) * 0x1p-20;
 };
 
-bool all(const std::filesystem::path& build) {
-  if (!announce("cuda")) {
-    return true;
-  }
+/// Sends 8,000 distinct shapes in random order, every tenth of them `repeats` times.
+bool measure(const Model& model, int repeats) {
   std::vector<std::pair<int, int>> shapes;
-  for (int batch = 1; batch <= 16; ++batch) {
+  for (int batch = 1; batch <= 32; ++batch) {
     for (int length = 1; length <= 250; ++length) {
       shapes.emplace_back(batch, length);
     }
   }
   std::shuffle(shapes.begin(), shapes.end(), std::mt19937(0));
 
-  const Session session(build / "models/minilm/model.onnx", {.providers = {Cuda{}}});
-  fmt::print("{:>8}{:>12}{:>12}{:>8}\n", "shapes", "host MiB", "GPU MiB", "lanes");
+  const Session session(model, {.providers = {Cuda{}}});
+  fmt::print("{:>8}{:>12}{:>12}{:>14}\n", "shapes", "host MiB", "GPU MiB", "warm-up runs");
   Usage settled;
   for (std::size_t done = 1; done <= shapes.size(); ++done) {
-    // Every tenth shape comes often enough to push another out of its lane.
     const Tensors request = sentences(shapes[done - 1].first, shapes[done - 1].second);
-    for (int repeat = done % 10 == 0 ? 24 : 1; repeat > 0; --repeat) {
+    for (int left = done % 10 == 0 ? repeats : 1; left > 0; --left) {
       session.run(request);
     }
-    if (done % 500 == 0) {
+    if (done % 1000 == 0) {
       const Usage now;
-      fmt::print("{:>8}{:>12.1f}{:>12.1f}{:>8}\n", done, now.host, now.gpu,
-                 session.report().lanes.size() - 1);
+      fmt::print("{:>8}{:>12.1f}{:>12.1f}{:>14}\n", done, now.host, now.gpu,
+                 session.report().warm_up_runs);
       settled = done == settled_after ? now : settled;
     }
   }
@@ -49,6 +46,17 @@ bool all(const std::filesystem::path& build) {
   fmt::print("growth after {} shapes: host {:.1f} MiB, GPU {:.1f} MiB  {}\n", settled_after,
              last.host - settled.host, last.gpu - settled.gpu, met ? "met" : "MISSED");
   return met;
+}
+
+bool all(const std::filesystem::path& build) {
+  if (!announce("cuda")) {
+    return true;
+  }
+  const Model model(build / "models/minilm/model.onnx");
+  fmt::print("each shape once\n");
+  const bool met = measure(model, 1);
+  fmt::print("every tenth shape often enough to push another out of its lane\n");
+  return measure(model, 40) && met;
 }
 
 }  // namespace

@@ -9,11 +9,12 @@ target_link_libraries(shapelane_support
 
 # The library's code, apart from the shared library so that unit tests can reach inside it.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-     core/*.cpp runtime/*.cpp providers/*.cpp session/*.cpp)
+     core/*.cpp runtime/*.cpp padding/*.cpp providers/*.cpp session/*.cpp)
 add_library(shapelane_objects OBJECT ${library_sources})
 target_compile_definitions(shapelane_objects
   PRIVATE SHAPELANE_BUILDING SHAPELANE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::headers)
+target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::headers
+                                        PRIVATE Xxhash::headers)
 
 add_library(shapelane SHARED)
 add_library(shapelane::shapelane ALIAS shapelane)

@@ -4,6 +4,10 @@ add_library(custom_op MODULE custom_op/add_seven.cpp)
 target_link_libraries(custom_op PRIVATE OnnxRuntime::headers)
 target_include_directories(custom_op PRIVATE ../include)
 
+add_library(openvino_anywhere MODULE plugins/openvino_anywhere.cpp)
+target_link_libraries(openvino_anywhere PRIVATE OnnxRuntime::headers ${CMAKE_DL_LIBS})
+target_include_directories(openvino_anywhere PRIVATE ../include)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shapelane_tests ${sources})
 add_dependencies(shapelane_tests custom_op)

@@ -1,6 +1,8 @@
 import json
 import os
+import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +41,29 @@ class Shapelane:
         done = self("run", file, "--provider", "cpu", *words, "-o", "out.npz")
         with np.load("out.npz") as outputs:
             return dict(outputs), done.stderr
+
+    def run_each(self, model, requests, *words, status=0):
+        """Runs requests on one session. Returns their outputs (None if refused) and the report."""
+        for folder in ["requests", "answers"]:
+            shutil.rmtree(folder, ignore_errors=True)
+        Path("requests").mkdir()
+        for number, request in enumerate(requests):
+            with zipfile.ZipFile(f"requests/{number:03}.npz", "w") as archive:
+                for name, array in request.items():
+                    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as entry:
+                        np.lib.format.write_array(entry, np.asarray(array))
+        file = model if isinstance(model, Path) else self.model(model)
+        done = self("run", file, "requests", "-o", "answers", *words, "--json", status=status)
+        files = [Path(f"answers/{number:03}.npz") for number in range(len(requests))]
+        answers = [dict(np.load(file)) if file.exists() else None for file in files]
+        return answers, json.loads(done.stdout) | {"messages": done.stderr}
+
+    def use_openvino_plugin(self, monkeypatch):
+        """Takes the plugin route, on any x86-64 processor."""
+        folder = self.build / "lib/shapelane/openvino/onnxruntime_ep_openvino"
+        real = folder / "libonnxruntime_providers_openvino_plugin.so"
+        monkeypatch.setenv("REAL_OPENVINO_PLUGIN", str(real))
+        monkeypatch.setenv("SHAPELANE_OPENVINO_PLUGIN", str(self.build / "lib/libopenvino_anywhere.so"))
 
     def refuses(self, model, *words):
         """Expects a run to exit 2 and write nothing, and returns its message."""

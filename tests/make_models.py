@@ -103,7 +103,38 @@ def sequence_output():
     return result
 
 
+def over_length(nodes, output_shape, weights=None):
+    """A model of x [N, L, 2] and its mask, in which `masked` is x with its padding zeroed."""
+    steps = [
+        node("Cast", ["mask"], ["real_mask"], to=FLOAT),
+        node("Unsqueeze", ["real_mask", "last"], ["column"]),
+        node("Mul", ["x", "column"], ["masked"]),
+    ]
+    inputs = {"x": ["N", "L", 2], "mask": (INT64, ["N", "L"])}
+    constants = {"last": np.int64([2]), "length": np.int64([1])} | (weights or {})
+    return model([*steps, *nodes], inputs, {"y": output_shape}, constants)
+
+
+def every_second(output_shape):
+    bounds = {"start": np.int64([0]), "end": np.int64([10**6]), "step": np.int64([2])}
+    step = node("Slice", ["x", "start", "end", "length", "step"], ["y"])
+    return over_length([step], output_shape, bounds)
+
+
 MODELS = {
+    "masked_sum": over_length(
+        [node("ReduceSum", ["masked", "length"], ["s"], keepdims=0), node("MatMul", ["s", "w"], ["y"])],
+        ["N", None],
+        {"w": np.arange(16, dtype="f").reshape(2, 8)},
+    ),
+    "pair_scores": over_length(
+        [node("Transpose", ["x"], ["t"], perm=[0, 2, 1]), node("MatMul", ["x", "t"], ["y"])], [None] * 3
+    ),
+    "every_second": every_second(["N", None, 2]),
+    "every_second_misdeclared": every_second(["N", "L", 2]),
+    "unmasked_mean": over_length([node("ReduceMean", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
+    "unmasked_max": over_length([node("ReduceMax", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
+    "unmasked_product": over_length([node("ReduceProd", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
     "softmax": unary("Softmax", axis=1),
     "random": unary("RandomUniformLike"),
     "unknown_op": unary("NoSuchOperator"),
@@ -182,6 +213,34 @@ MODELS = {
     ),
     "reshape": model(
         [node("Reshape", ["x", "size"], ["y"])], {"x": ["N"], "size": (INT64, [2])}, {"y": None}
+    ),
+    "any_length": model([node("Add", ["x", "x"], ["y"])], {"x": [1, "L"]}, {"y": [1, "L"]}),
+    "wide": model(
+        [node("MatMul", ["x", "w"], ["y"])],
+        {"x": ["N", 512]},
+        {"y": ["N", 512]},
+        {"w": np.ones((512, 512), "f")},
+    ),
+    "around_custom_op": model(
+        [
+            node("Add", ["x", "x"], ["twice"]),
+            node("AddSeven", ["twice"], ["more"], domain="test.shapelane"),
+            node("Mul", ["more", "more"], ["y"]),
+        ],
+        {"x": ["N", "L"]},
+        {"y": ["N", "L"]},
+    ),
+    "quantized_sum": model(
+        [
+            node("QuantizeLinear", ["x", "scale", "zero"], ["q"]),
+            node("DequantizeLinear", ["q", "scale", "zero"], ["d"]),
+            node("Add", ["d", "d"], ["sum"]),
+            node("QuantizeLinear", ["sum", "scale", "zero"], ["r"]),
+            node("DequantizeLinear", ["r", "scale", "zero"], ["y"]),
+        ],
+        {"x": [1, 2]},
+        {"y": [1, 2]},
+        {"scale": np.float32(0.5), "zero": np.uint8(128)},
     ),
     "any_rank": model([node("Neg", ["x"], ["y"])], {"x": None}, {"y": None}),
     "partly_cpu": model(

@@ -25,12 +25,16 @@ LIBRARIES = {
     "nlohmann_json": ["nlohmann_json ==3.12.0"],
     "OnnxRuntimeHeaders": ["onnxruntime-cpp ==1.24.2 *_cpu"],
     "Utfcpp": ["utfcpp ==4.0.8"],
+    "Xxhash": ["xxhash ==0.8.3"],
 }
-HEADERS_ONLY = {"onnxruntime-cpp"}
+HEADERS_ONLY = {"onnxruntime-cpp", "xxhash"}
+OPENVINO_CACHE_READER = ["libopenvino-ir-frontend ==2025.4.1", "pugixml ==1.15"]
 
 # The makers' own wheels. Only their shared libraries are used.
 RUNTIMES = {
     "cpu": ["onnxruntime==1.32.0"],
+    "openvino": ["onnxruntime-openvino==1.24.1", "onnxruntime-ep-openvino==1.8.1"],
+    "qnn": ["onnxruntime-qnn==2.7.0"],
     "cuda": [
         "onnxruntime-gpu==1.32.0",
         "nvidia-cublas==13.1.0.3",
@@ -61,11 +65,18 @@ async def fetch_library(spec: str, prefix: Path, gateway: Gateway) -> None:
                     file.replace(target)
 
 
-async def fetch_libraries(prefix: Path, names: list[str]) -> None:
+async def fetch_libraries(prefix: Path, specs: list[str]) -> None:
     prefix.mkdir(parents=True, exist_ok=True)
     gateway = Gateway(cache_dir=prefix / "index")
-    specs = [spec for name in names for spec in LIBRARIES[name]]
     await asyncio.gather(*(fetch_library(spec, prefix, gateway) for spec in specs))
+
+
+def complete_openvino(folder: Path) -> None:
+    """The wheel lacks the library that reads OpenVINO's own cache files back."""
+    with tempfile.TemporaryDirectory(dir=folder) as prefix:
+        asyncio.run(fetch_libraries(Path(prefix), OPENVINO_CACHE_READER))
+        for name in ["libopenvino_ir_frontend.so.2541", "libpugixml.so.1"]:
+            shutil.copyfile(Path(prefix, "lib", name), folder / "onnxruntime/capi" / name)
 
 
 def fetch_runtime(folder: Path, name: str) -> None:
@@ -77,6 +88,8 @@ def fetch_runtime(folder: Path, name: str) -> None:
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(partial), *flags]
     if subprocess.run([*pip, *RUNTIMES[name]], check=False).returncode != 0:
         sys.exit(f"error: cannot fetch the {name} runtime")
+    if name == "openvino":
+        complete_openvino(partial)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
 
@@ -92,7 +105,8 @@ def main() -> None:
     runtime.add_argument("name", choices=RUNTIMES)
     arguments = parser.parse_args()
     if arguments.command == "libraries":
-        asyncio.run(fetch_libraries(arguments.prefix, arguments.names))
+        specs = [spec for name in arguments.names for spec in LIBRARIES[name]]
+        asyncio.run(fetch_libraries(arguments.prefix, specs))
     else:
         fetch_runtime(arguments.folder, arguments.name)
 

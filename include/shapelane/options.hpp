@@ -23,6 +23,8 @@ struct SessionOptions {
   std::vector<std::string> pad{};
   /// What to pad an input with, by its name, where that is not 0.
   std::map<std::string, double> pad_values{};
+  /// Pads without that check, for a model whose answers the user knows to hold.
+  bool trust_padding{};
   /// The error that such checks allow, relative to an output's largest value. By default 1e-4 for
   /// float32, and more for narrower types.
   std::optional<double> tolerance{};
@@ -45,6 +47,8 @@ struct RunOptions {
   Tensors buffers{};
   /// Where outputs without a buffer go: the host, or the session's device.
   Device output_device{};
+  /// On QNN, the performance mode for this request alone.
+  std::optional<Qnn::PerformanceMode> performance_mode{};
 };
 
 }  // namespace shapelane

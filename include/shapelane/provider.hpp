@@ -6,6 +6,8 @@
 #include <shapelane/export.hpp>
 #include <shapelane/providers/cpu.hpp>
 #include <shapelane/providers/cuda.hpp>
+#include <shapelane/providers/openvino.hpp>
+#include <shapelane/providers/qnn.hpp>
 
 namespace shapelane {
 
@@ -18,6 +20,8 @@ class SHAPELANE_API Provider {
   // NOLINTBEGIN(google-explicit-constructor): a list of providers reads {Cuda{}, Cpu{}}.
   Provider(const Cpu& options);
   Provider(const Cuda& options);
+  Provider(const OpenVino& options);
+  Provider(const Qnn& options);
   // NOLINTEND(google-explicit-constructor)
 
   /// By name (`auto` included) and by the keys of docs/options.md.

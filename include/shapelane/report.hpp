@@ -22,7 +22,7 @@ struct Report {
 
   /// One prepared way to run requests.
   struct Lane {
-    std::string kind{};    ///< `plain` or `cuda-graph`.
+    std::string kind{};    ///< Such as `plain`, `cuda-graph` or `static`.
     std::string shapes{};  ///< The requests that it takes.
     std::uint64_t executions{};
   };

@@ -101,7 +101,7 @@ std::string spell(bool value) { return value ? "1" : "0"; }
 
 std::string spell(int value) { return std::to_string(value); }
 
-std::string spell(ByteSize value) { return std::to_string(value.bytes); }
+std::string spell(ByteSize value) { return fmt::format("{}B", value.bytes); }
 
 std::string spell(void* value) {
   return fmt::format("{}{}", pointer_mark, std::bit_cast<std::intptr_t>(value));
@@ -112,6 +112,15 @@ std::string spell(std::chrono::microseconds value) { return std::to_string(value
 std::string spell(const std::string& value) { return value; }
 
 std::string spell(const std::filesystem::path& value) { return to_utf8(value); }
+
+Option Option::negated() const {
+  Option opposite = *this;
+  opposite.read = [positive = read](const void* options) {
+    const std::optional<std::string> value = positive(options);
+    return value ? std::optional(spell(*value == spell(false))) : value;
+  };
+  return opposite;
+}
 
 OptionMap read_options(const OptionTable& table, const void* options) {
   OptionMap result;

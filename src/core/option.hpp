@@ -67,6 +67,9 @@ struct Option {
           return value ? std::optional(spell(*value)) : std::nullopt;
         }) {}
 
+  /// For a boolean field that means the opposite of its key.
+  Option negated() const;
+
   std::string name;
   std::string_view cpp_name;
   Values values;

@@ -5,6 +5,13 @@
 
 namespace shapelane {
 
+Request to_host(Request request) {
+  for (Request::Output& output : request.outputs) {
+    output = {output.index, Device{}, nullptr};
+  }
+  return request;
+}
+
 std::string describe_shapes(const Model& model, const Request& request) {
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {

@@ -20,7 +20,11 @@ struct Request {
   /// In the model's order; null where an optional input is left out.
   std::vector<const Tensor*> inputs;
   std::vector<Output> outputs;
+  std::string_view performance_mode{};  ///< Empty for the session's.
 };
+
+/// `request` with all of its outputs in new host memory.
+Request to_host(Request request);
 
 /// As in `ids [1, 32], mask [1, 32]`.
 std::string describe_shapes(const Model& model, const Request& request);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,11 +21,19 @@ struct Setup {
   Setup(Model source, SessionOptions given)
       : model(std::move(source)), options(std::move(given)), dataflow(model.impl().graph) {}
 
+  /// `bounds` or, without profiles, the model's own declaration as the only ones.
+  std::vector<Bounds> bounds_or_declared() const {
+    Faults none;
+    return bounds.empty() ? std::vector{match({}, model, none)} : bounds;
+  }
+
   Model model;
   SessionOptions options;
   Dataflow dataflow;
-  std::vector<Bounds> bounds;  ///< One for each profile.
+  std::vector<Bounds> bounds;    ///< One for each profile.
+  std::set<std::string> padded;  ///< The labels of the axes that may be padded.
   mutable Journal journal;
+  mutable std::atomic<std::size_t> traces_written{};
 };
 
 }  // namespace shapelane

@@ -24,6 +24,9 @@ class Executor {
 
   virtual const Placement& placement() const = 0;
 
+  /// Whether it makes use of the permission to pad.
+  virtual bool pads() const { return false; }
+
   /// Returns the outputs in the request's order.
   virtual std::vector<Tensor> run(const Request& request) = 0;
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/log.hpp"
+#include "runtime/complaints.hpp"
 #include "runtime/ort.hpp"
 #include "support/faults.hpp"
 #include "support/os.hpp"
@@ -123,8 +124,11 @@ const OrtLibrary& load_ort(std::span<const std::string_view> preferred) {
 
 Ort::Env& ort_environment() { return loaded->environment; }
 
-void ORT_API_CALL forward_log(void* /*unused*/, OrtLoggingLevel /*level*/, const char* /*category*/,
+void ORT_API_CALL forward_log(void* /*unused*/, OrtLoggingLevel level, const char* /*category*/,
                               const char* /*id*/, const char* /*place*/, const char* message) {
+  if (level >= ORT_LOGGING_LEVEL_ERROR) {
+    Complaints::hear(message);
+  }
   log(LogLevel::debug, message);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model.hpp"
+#include "runtime/complaints.hpp"
 #include "runtime/ort_errors.hpp"
 #include "runtime/ort_values.hpp"
 #include "support/elements.hpp"
@@ -37,7 +38,8 @@ Placement read_placement(const Ort::Session& session, const Dataflow& dataflow) 
     }
   }
   return {{accelerator.size(), dataflow.computing(accelerator)},
-          {cpu.size(), dataflow.computing(cpu)}};
+          {cpu.size(), dataflow.computing(cpu)},
+          {}};
 }
 
 bool overlaps_an_input(const Tensor& tensor, const Request& request) {
@@ -62,11 +64,7 @@ Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw) {
     // ONNX Runtime would keep a memory pattern for every shape that it ever sees.
     options.DisableMemPattern();
   }
-  for (const auto& [key, value] : raw) {
-    if (is_session_setting(key)) {
-      options.AddConfigEntry(key.c_str(), value.c_str());
-    }
-  }
+  add_session_settings(raw, options);
   for (const fs::path& library : setup.options.custom_op_libraries) {
     try {
       options.RegisterCustomOpsLibrary(fs::absolute(library).c_str());
@@ -76,6 +74,14 @@ Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw) {
     }
   }
   return options;
+}
+
+void add_session_settings(const OptionMap& raw, Ort::SessionOptions& options) {
+  for (const auto& [key, value] : raw) {
+    if (is_session_setting(key)) {
+      options.AddConfigEntry(key.c_str(), value.c_str());
+    }
+  }
 }
 
 OptionMap provider_options(OptionMap options, const OptionMap& raw) {
@@ -97,10 +103,12 @@ OrtSession::OrtSession(const Setup& setup, const Model& variant, Ort::SessionOpt
   }
   try {
     if (!setup.options.trace_file.empty()) {
-      trace_.emplace(setup.options.trace_file, options);
+      trace_.emplace(setup, options);
     }
+    const Complaints complaints;
     session_ = load(variant.impl(), options);
     placement_ = read_placement(session_, setup.dataflow);
+    placement_.complaint = complaints.first();
   } catch (const Ort::Exception& error) {
     fail_from_ort(ErrorCode::bad_model, "ONNX Runtime cannot load " + model_.impl().subject,
                   error.what());
@@ -109,7 +117,7 @@ OrtSession::OrtSession(const Setup& setup, const Model& variant, Ort::SessionOpt
 
 OrtSession::~OrtSession() {
   if (trace_) {
-    trace_->finish(session_);
+    trace_->finish(session_, has_run_);
   }
 }
 
@@ -126,6 +134,9 @@ std::vector<bool> OrtSession::inputs_read_on_host() const {
 }
 
 std::vector<Tensor> OrtSession::run(const Request& request, const Ort::RunOptions& options) const {
+  if (trace_) {
+    has_run_ = true;
+  }
   try {
     std::vector<Ort::Value> values;
     try {

@@ -14,6 +14,8 @@ namespace shapelane {
 /// The options that every provider starts from. `raw` options with a dot are session settings.
 Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw);
 
+void add_session_settings(const OptionMap& raw, Ort::SessionOptions& options);
+
 /// `options` and the `raw` ones without a dot: all that goes to the provider itself.
 OptionMap provider_options(OptionMap options, const OptionMap& raw);
 
@@ -47,6 +49,7 @@ class OrtSession {
   const Model& model_;
   std::vector<std::string> input_names_;
   std::optional<Trace> trace_;
+  mutable std::atomic<bool> has_run_{};
   // Running is thread-safe, but ONNX Runtime does not declare it const.
   mutable Ort::Session session_{nullptr};
   Placement placement_;

@@ -16,6 +16,7 @@ struct Placement {
 
   Share accelerator;
   Share cpu;
+  std::string complaint;  ///< The first error that was logged while loading, if any.
 };
 
 }  // namespace shapelane

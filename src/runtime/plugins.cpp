@@ -1,5 +1,6 @@
 #include "runtime/plugins.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -86,6 +87,19 @@ fs::path find_plugin(const Plugin& plugin, const OrtLibrary& ort) {
     }
   }
   return {};
+}
+
+bool has_accelerator_from(std::uint32_t vendor) {
+  std::size_t count = 0;
+  Ort::ThrowOnError(Ort::GetApi().GetNumHardwareDevices(ort_environment(), &count));
+  std::vector<const OrtHardwareDevice*> devices(count);
+  if (count > 0) {
+    Ort::ThrowOnError(Ort::GetApi().GetHardwareDevices(ort_environment(), devices.data(), count));
+  }
+  return std::ranges::any_of(devices, [&](const OrtHardwareDevice* found) {
+    const Ort::ConstHardwareDevice device(found);
+    return device.VendorId() == vendor && device.Type() != OrtHardwareDeviceType_CPU;
+  });
 }
 
 std::vector<Ort::ConstEpDevice> plugin_devices(const Plugin& plugin, const OrtLibrary& ort) {

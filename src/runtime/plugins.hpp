@@ -28,6 +28,9 @@ bool plugin_is_chosen(const Plugin& plugin);
 /// the packages beside ONNX Runtime's, then the provider's runtime folder.
 std::filesystem::path find_plugin(const Plugin& plugin, const OrtLibrary& ort);
 
+/// Whether ONNX Runtime sees a GPU or NPU with this PCI vendor id. Loads no plugin.
+bool has_accelerator_from(std::uint32_t vendor);
+
 /// Registers the plugin, for good, and returns the devices that it offers. Throws `unavailable`.
 std::vector<Ort::ConstEpDevice> plugin_devices(const Plugin& plugin, const OrtLibrary& ort);
 

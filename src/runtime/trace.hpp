@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
+#include "core/setup.hpp"
 #include "runtime/ort.hpp"
+#include "support/whole_file.hpp"
 
 namespace shapelane {
 
@@ -10,17 +12,16 @@ namespace shapelane {
 /// behind when loading fails. So it writes into a folder that lasts as long as this object.
 class Trace {
  public:
-  Trace(const std::filesystem::path& file, Ort::SessionOptions& options);
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
-  ~Trace();
+  Trace(const Setup& setup, Ort::SessionOptions& options);
 
-  /// Ends profiling, and moves the result to the user's file.
-  void finish(Ort::Session& session) const noexcept;
+  /// Ends profiling, and moves the result to the user's file. Where a session has several compiled
+  /// lanes, the later ones that ran are numbered.
+  void finish(Ort::Session& session, bool has_run) const noexcept;
 
  private:
+  const Setup& setup_;
   std::filesystem::path file_;
-  std::filesystem::path folder_;
+  TemporaryFolder folder_;
 };
 
 }  // namespace shapelane

@@ -1,25 +1,10 @@
 #include "session/selection.hpp"
 
-#include <map>
-
+#include "providers/placement_rules.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
 namespace {
-
-/// As in `2 Einsum, 1 Unique`.
-std::string count_by_op(const std::vector<PlacedNode>& nodes) {
-  std::map<std::string, int> counts;
-  for (const PlacedNode& node : nodes) {
-    ++counts[printable(node.op)];
-  }
-  std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [op, count] : counts) {
-    parts.push_back(fmt::format("{} {}", count, op));
-  }
-  return fmt::to_string(fmt::join(parts, ", "));
-}
 
 bool is_cpu(const Candidate& candidate) { return candidate.backend == &cpu_backend(); }
 
@@ -32,28 +17,10 @@ std::unique_ptr<Executor> open(const Setup& setup, const Candidate& candidate) {
   } catch (const std::exception& error) {
     fail(ErrorCode::failed, error.what());
   }
-  const Placement& placement = executor->placement();
-  if (!is_cpu(candidate) && placement.accelerator.computing.empty() &&
-      !placement.cpu.computing.empty()) {
-    fail(ErrorCode::failed,
-         "it took none of the model's computation: " + count_by_op(placement.cpu.computing),
-         "ONNX Runtime placed all of that on the CPU, so use another provider");
+  if (!is_cpu(candidate)) {
+    require_real_work(executor->placement());
   }
   return executor;
-}
-
-void judge_cpu_share(const Setup& setup, const Candidate& candidate, const Placement& placement) {
-  if (is_cpu(candidate) || placement.cpu.computing.empty()) {
-    return;
-  }
-  const std::string message =
-      fmt::format("{} left compute nodes on the CPU: {}", candidate.backend->name,
-                  count_by_op(placement.cpu.computing));
-  if (setup.options.strict) {
-    fail(ErrorCode::failed, message,
-         "replace those operators, or allow this by leaving out strict");
-  }
-  setup.journal.warn(message);
 }
 
 /// Splits an error into its first line and what to do about it.
@@ -120,7 +87,12 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
       continue;
     }
     const Placement& placement = selection.executor->placement();
-    judge_cpu_share(setup, candidate, placement);
+    if (!is_cpu(candidate)) {
+      judge_cpu_share(setup, name, placement);
+    }
+    if (!setup.padded.empty() && !selection.executor->pads()) {
+      setup.journal.note(fmt::format("nothing is padded, as {} takes each shape as it is", name));
+    }
     for (const Report::Skipped& entry : missed) {
       setup.journal.warn(fmt::format("running on {}, because {} was skipped: {}\n  {}", name,
                                      entry.provider, entry.reason, entry.cure));

@@ -15,7 +15,16 @@ struct Session::Impl {
       : setup(model, options), selection(select_provider(setup, check_setup(setup))) {}
 
   Request check(const Tensors& inputs, const RunOptions& options) const {
-    return check_request(setup, selection.executor->device(), inputs, options);
+    Request request = check_request(setup, selection.executor->device(), inputs, options);
+    if (options.performance_mode) {
+      // Through its string, so that a value outside the enum is refused before QNN sees it.
+      request.performance_mode =
+          to_string(from_string<Qnn::PerformanceMode>(to_string(*options.performance_mode)));
+      if (selection.report.provider != "qnn") {
+        setup.journal.note("a request's performance mode has no effect, as only qnn has one");
+      }
+    }
+    return request;
   }
 
   /// ONNX says that axes with one name have one size, yet many exported models reuse a name for

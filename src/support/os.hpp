@@ -13,6 +13,12 @@
 /// Every call that differs between operating systems.
 namespace shapelane::os {
 
+#if defined(__x86_64__) || defined(_M_X64)
+constexpr bool is_x86_64 = true;
+#else
+constexpr bool is_x86_64 = false;
+#endif
+
 /// A whole file, mapped read-only.
 class MappedFile {
  public:

@@ -9,8 +9,16 @@
 #include "support/text.hpp"
 
 namespace shapelane {
+namespace {
 
 namespace fs = std::filesystem;
+
+fs::path temporary_in(const fs::path& folder) {
+  std::random_device random;
+  return folder / fmt::format(".shapelane-{:08x}{:08x}.partial", random(), random());
+}
+
+}  // namespace
 
 void require_writable(const fs::path& file) {
   const auto refuse = [&](std::string_view cause) {
@@ -29,9 +37,21 @@ void require_writable(const fs::path& file) {
   }
 }
 
-fs::path temporary_beside(const fs::path& file) {
-  std::random_device random;
-  return file.parent_path() / fmt::format(".shapelane-{:08x}{:08x}.partial", random(), random());
+fs::path numbered(fs::path file, std::size_t number) {
+  return file.replace_extension(
+      path_from_utf8(fmt::format(".{}{}", number, to_utf8(file.extension()))));
+}
+
+TemporaryFolder::TemporaryFolder(const fs::path& parent) : path_(temporary_in(parent)) {
+  if (std::error_code error; !fs::create_directory(path_, error)) {
+    fail(ErrorCode::failed,
+         fmt::format("cannot write in {}: {}", quote_path(parent), error.message()));
+  }
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 void write_whole(const fs::path& file, const std::function<void(const fs::path&)>& fill) {
@@ -40,7 +60,7 @@ void write_whole(const fs::path& file, const std::function<void(const fs::path&)
   try {
     // Through a symbolic link, it is the target that is replaced.
     const fs::path target = fs::weakly_canonical(file);
-    temporary = temporary_beside(target);
+    temporary = temporary_in(target.parent_path());
     fill(temporary);
     os::flush_to_disk(temporary);
     fs::rename(temporary, target);

@@ -9,8 +9,22 @@ namespace shapelane {
 /// Throws `bad_setup` unless `file` could be written. For use before long work.
 void require_writable(const std::filesystem::path& file);
 
-/// A hidden name beside `file` that nobody else is using.
-std::filesystem::path temporary_beside(const std::filesystem::path& file);
+/// `file` with a number before its extension, as in `trace.2.json`.
+std::filesystem::path numbered(std::filesystem::path file, std::size_t number);
+
+/// A hidden folder that is removed with this object. Throws `failed` if it cannot be made.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::filesystem::path& parent);
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
 
 /// Lets `fill` write a temporary file, which then replaces `file`. On a failure `file` is as it
 /// was.

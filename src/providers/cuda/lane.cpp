@@ -60,11 +60,4 @@ std::vector<Tensor> Lane::run(const Request& request) const {
   return outputs_.download(request.outputs, streams);
 }
 
-Request to_host(Request request) {
-  for (Request::Output& output : request.outputs) {
-    output = {output.index, Device{}, nullptr};
-  }
-  return request;
-}
-
 }  // namespace shapelane::cuda

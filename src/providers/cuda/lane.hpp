@@ -39,7 +39,4 @@ class Lane {
   Handle graph_;
 };
 
-/// `request` with all of its outputs in new host memory.
-Request to_host(Request request);
-
 }  // namespace shapelane::cuda

@@ -1,0 +1,157 @@
+#include "providers/compiled/executor.hpp"
+
+#include <algorithm>
+
+#include "padding/judge.hpp"
+#include "padding/padded.hpp"
+#include "providers/compiled/lanes.hpp"
+#include "support/elements.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+/// These devices compute 64-bit integers in 32 bits, without a word.
+template <class Wide>
+void require_32_bits(const Setup& setup, const Request& request, std::string_view provider) {
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    if (request.inputs[i] == nullptr || request.inputs[i]->type() != data_type_of<Wide>()) {
+      continue;
+    }
+    for (const Wide value : request.inputs[i]->values<Wide>()) {
+      if (!std::in_range<std::int32_t>(value)) {
+        fail(ErrorCode::bad_input,
+             fmt::format("input {} holds {}, but {} computes {} in 32 bits",
+                         quote(setup.model.inputs()[i].name), value, provider,
+                         to_string(data_type_of<Wide>())),
+             "bring the values into that range, or use cpu or cuda");
+      }
+    }
+  }
+}
+
+/// The shapes that the first profile prefers, if it says enough to compile for.
+std::optional<Shapes> preferred_shapes(const Setup& setup, bool must_be_known) {
+  const Bounds bounds = setup.bounds_or_declared().front();
+  Shapes shapes;
+  bool known = bounds.left_out().empty();
+  for (const TensorInfo& input : setup.model.inputs()) {
+    known = known && input.shape;
+    shapes.push_back(input.optional ? std::nullopt
+                                    : std::optional(bounds.shape_at(shapes.size(), &Range::opt)));
+  }
+  return known || !must_be_known ? std::optional(shapes) : std::nullopt;
+}
+
+class CompiledExecutor final : public Executor {
+ public:
+  CompiledExecutor(const Setup& setup, std::unique_ptr<Vendor> vendor)
+      : setup_(setup), vendor_(std::move(vendor)), lanes_(setup, *vendor_) {
+    if (vendor_->needs_static_shapes() && !setup.padded.empty()) {
+      judge_.emplace(setup);
+    }
+    if (vendor_->group_size() > 0) {
+      compile_all_buckets();
+    }
+    // One lane now, so that a provider which cannot take the model makes way for the next.
+    if (const auto shapes = preferred_shapes(setup, vendor_->needs_static_shapes())) {
+      placement_ = lanes_.get(*shapes)->session->placement();
+    }
+  }
+
+  const Placement& placement() const override { return placement_; }
+
+  bool pads() const override { return judge_.has_value(); }
+
+  std::vector<Tensor> run(const Request& request) override {
+    std::shared_ptr<CompiledLanes::Lane> lane;
+    std::vector<Tensor> outputs = answer(request, lane);
+    ++lane->executions;
+    ++executions_;
+    return outputs;
+  }
+
+  void warm_up(std::span<const Request> samples) override {
+    if (judge_ && judge_->allows_padding()) {
+      compile_all_buckets();
+    }
+    // Compiling is the cost. Made-up values are no evidence about padding, so the judge sees none.
+    for (const Request& sample : samples) {
+      const Shapes shapes = shapes_of(sample);
+      const Shapes bucket =
+          judge_ && judge_->allows_padding() ? bucket_for(setup_, shapes) : shapes;
+      vendor_->run(*lanes_.get(bucket)->session, PaddedRequest(setup_, sample, bucket).request());
+      ++warm_up_runs_;
+    }
+  }
+
+  void describe(Report& report) const override {
+    vendor_->describe(report);
+    lanes_.describe(report);
+    report.executions = executions_;
+    report.warm_up_runs = warm_up_runs_ + (judge_ ? judge_->runs() : 0);
+  }
+
+ private:
+  void compile_all_buckets() {
+    for (const Shapes& bucket :
+         all_buckets(setup_, most_compiled_lanes).value_or(std::vector<Shapes>())) {
+      lanes_.get(bucket);
+    }
+  }
+
+  std::vector<Tensor> answer(const Request& request, std::shared_ptr<CompiledLanes::Lane>& lane) {
+    require_32_bits<std::int64_t>(setup_, request, vendor_->name());
+    require_32_bits<std::uint64_t>(setup_, request, vendor_->name());
+    const Shapes shapes = shapes_of(request);
+    const Shapes bucket = judge_ ? bucket_for(setup_, shapes) : shapes;
+    const auto cut_to = bucket == shapes ? std::nullopt : judge_->approve(request, bucket);
+    if (!cut_to) {
+      lane = lanes_.get(shapes);
+      return vendor_->run(*lane->session, request);
+    }
+    for (std::size_t i = 0; i < cut_to->size(); ++i) {
+      require_buffer_fits(setup_.model, request.outputs[i], (*cut_to)[i]);
+    }
+    lane = lanes_.get(bucket);
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<Tensor> outputs =
+        vendor_->run(*lane->session, PaddedRequest(setup_, request, bucket).request());
+    judge_->credit(std::chrono::steady_clock::now() - start);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = cut_back(outputs[i], (*cut_to)[i], request.outputs[i]);
+    }
+    return outputs;
+  }
+
+  Tensor cut_back(const Tensor& padded, const Shape& shape, const Request::Output& output) const {
+    if (!can_cut(padded, shape)) {
+      fail(ErrorCode::failed,
+           fmt::format("output {} is {} when padded, which cannot be cut back to {}",
+                       quote(setup_.model.outputs()[output.index].name),
+                       shapelane::describe(padded.shape()), shapelane::describe(shape)));
+    }
+    Tensor corner = cut(padded, shape);
+    if (output.buffer == nullptr) {
+      return corner;
+    }
+    copy_elements(corner, *output.buffer);
+    return *output.buffer;
+  }
+
+  const Setup& setup_;
+  std::unique_ptr<Vendor> vendor_;
+  CompiledLanes lanes_;
+  std::optional<PaddingJudge> judge_;
+  Placement placement_;
+  std::atomic<std::uint64_t> executions_{};
+  std::atomic<std::uint64_t> warm_up_runs_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> open_compiled(const Setup& setup, std::unique_ptr<Vendor> vendor) {
+  return std::make_unique<CompiledExecutor>(setup, std::move(vendor));
+}
+
+}  // namespace shapelane

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "padding/buckets.hpp"
+#include "providers/compiled/vendor.hpp"
+
+namespace shapelane {
+
+/// A vendor's compiled sessions, made on first sight. The one used longest ago makes room.
+/// Thread-safe: requests on existing lanes go on while another is compiled.
+class CompiledLanes {
+ public:
+  struct Lane {
+    std::unique_ptr<OrtSession> session;
+    std::string shapes;
+    std::atomic<std::uint64_t> executions{};
+    std::uint64_t last_use{};
+  };
+
+  CompiledLanes(const Setup& setup, Vendor& vendor) : setup_(setup), vendor_(vendor) {}
+
+  /// The lane for these shapes. Throws if the vendor cannot compile them, or takes no real work.
+  std::shared_ptr<Lane> get(const Shapes& shapes);
+
+  void describe(Report& report) const;
+
+ private:
+  std::shared_ptr<Lane> find(const Shapes& key);
+  std::shared_ptr<Lane> compile(const Shapes& shapes);
+
+  const Setup& setup_;
+  Vendor& vendor_;
+  std::mutex compiling_;
+  mutable std::mutex mutex_;
+  std::map<Shapes, std::shared_ptr<Lane>> lanes_;
+  std::uint64_t uses_{};
+};
+
+}  // namespace shapelane

@@ -1,0 +1,125 @@
+#include <shapelane/providers/openvino.hpp>
+
+#include "providers/compiled/vendor.hpp"
+#include "providers/openvino/lowering.hpp"
+#include "providers/openvino/route.hpp"
+#include "providers/openvino/vendor.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr std::uint32_t intel = 0x8086;
+
+OptionTable option_table() {
+  const Values device = {
+      "CPU, GPU, GPU.1, NPU, or a list: HETERO:NPU,GPU, MULTI:..., AUTO:...",
+      [](std::string_view text) { return openvino::Target::parse(text).to_string(); }};
+  return {
+      {"device_type", SHAPELANE_FIELD(OpenVino, device), device, "Where to run. `CPU` by default."},
+      {"num_of_threads", SHAPELANE_FIELD(OpenVino, threads), Values::integer(1, 1024),
+       "The CPU device's threads."},
+      {"num_streams", SHAPELANE_FIELD(OpenVino, streams), Values::integer(1, 1024),
+       "How many requests a CPU or GPU runs side by side."},
+      {"cache_dir", SHAPELANE_FIELD(OpenVino, cache_dir), Values::path(),
+       "A folder for OpenVINO's compiled models."},
+      {"precision", SHAPELANE_FIELD(OpenVino, precision),
+       Values::one_of(detail::names<OpenVino::Precision>),
+       "By default `FP32` on a CPU and `FP16` elsewhere. `ACCURACY` keeps the model's types."},
+      {"enable_opencl_throttling", SHAPELANE_FIELD(OpenVino, opencl_throttling),
+       Values::boolean_words(), "Spares the CPU while it waits for the GPU."},
+      {"enable_qdq_optimizer", SHAPELANE_FIELD(OpenVino, qdq_optimizer), Values::boolean_words(),
+       "Rewrites quantized models to suit an NPU or GPU."},
+      Option("disable_dynamic_shapes", SHAPELANE_FIELD(OpenVino, dynamic_shapes),
+             Values::boolean_words(),
+             "Compiles static buckets, as on an NPU. The field is the key's opposite.")
+          .negated(),
+  };
+}
+
+void lower(Setup& setup, Settings& settings, Faults& /*faults*/) {
+  OptionMap& options = settings.options;
+  const openvino::Target target = openvino::target_of(options);
+  options["device_type"] = target.to_string();
+  if (!target.mode.empty() && target.is_only("CPU")) {
+    // In a list, a CPU that has bfloat16 would use it.
+    options.emplace("precision", "FP32");
+  }
+  for (const std::string& conflict : openvino::conflicts(options)) {
+    setup.journal.warn(conflict);
+  }
+  const auto bounds =
+      openvino::reshape_input(setup, openvino::with_plain_names(setup.model.inputs()));
+  if (bounds && !openvino::needs_static_shapes(options)) {
+    options["reshape_input"] = *bounds;
+  }
+}
+
+ProviderStatus probe(const OrtLibrary& ort) {
+  if (!os::is_x86_64) {
+    return {.availability = Availability::not_for_this_platform,
+            .reason = "OpenVINO's providers are for x86-64",
+            .cure = "use another provider"};
+  }
+  ProviderStatus status;
+  try {
+    status.plugin = openvino::is_built_in(ort) ? "" : find_plugin(openvino::plugin, ort);
+    status.devices = openvino::list_devices(ort);
+  } catch (const Error& error) {
+    return {
+        .availability = Availability::not_installed, .reason = error.what(), .cure = "run `make`"};
+  }
+  if (status.devices.empty()) {
+    status.availability = Availability::no_device;
+    status.reason = "OpenVINO's plugin offers devices only on Intel hardware";
+    status.cure = "use the built-in provider, which a process gets by asking for openvino first";
+  }
+  return status;
+}
+
+std::optional<OptionMap> automatic(const OrtLibrary& ort) {
+  if (has_accelerator_from(intel)) {
+    // A GPU before an NPU, as it takes dynamic shapes.
+    const std::vector<std::string> devices = probe(ort).devices;
+    for (const char* kind : {"GPU", "NPU"}) {
+      if (openvino::Target{"", devices}.has(kind)) {
+        return OptionMap{{"device_type", kind}};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
+  openvino::require_usable(load_ort(), settings.options);
+  if (openvino::needs_static_shapes(settings.options)) {
+    fix_dimensions(setup, "openvino", options);
+  } else if (text_option(settings.options, "reshape_input") !=
+             openvino::reshape_input(setup, setup.model.inputs())) {
+    fail(ErrorCode::bad_setup, "OpenVINO's bounds cannot spell the names of this model's inputs",
+         "leave out the profiles, or use a shapelane::Session, which renames them");
+  }
+  openvino::append_provider(load_ort(), setup.model, settings, options);
+}
+
+}  // namespace
+
+const Backend& openvino_backend() {
+  static const Backend backend{.name = "openvino",
+                               .ort_name = openvino::plugin.ort_name,
+                               .runtime = "openvino",
+                               .plugin = &openvino::plugin,
+                               .options = option_table(),
+                               .lower = lower,
+                               .probe = probe,
+                               .automatic = automatic,
+                               .open = openvino::open,
+                               .apply = apply};
+  return backend;
+}
+
+Provider::Provider(const OpenVino& options)
+    : Provider("openvino", read_options(openvino_backend().options, &options)) {}
+
+}  // namespace shapelane

@@ -1,0 +1,144 @@
+#include "providers/openvino/lowering.hpp"
+
+#include <algorithm>
+
+#include "core/option.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::openvino {
+namespace {
+
+std::optional<std::string> spell_axis(const Setup& setup, std::size_t input, std::size_t axis) {
+  std::int64_t low = INT64_MAX;
+  std::int64_t high = 0;
+  for (const Bounds& bounds : setup.bounds) {
+    const std::optional<Range>& range = bounds.inputs[input][axis].range;
+    if (!range || range->max > INT32_MAX) {
+      return std::nullopt;
+    }
+    low = std::min(low, range->min);
+    high = std::max(high, range->max);
+  }
+  return low == high ? std::to_string(low) : fmt::format("{}..{}", low, high);
+}
+
+Json properties_of(const std::string& device, const OptionMap& options) {
+  Json properties = Json::object();
+  const auto copy = [&](bool applies, const char* key, const char* property) {
+    if (applies && options.contains(key)) {
+      properties[property] = options.at(key);
+    }
+  };
+  copy(device == "CPU", "num_of_threads", "INFERENCE_NUM_THREADS");
+  copy(!device.starts_with("NPU"), "num_streams", "NUM_STREAMS");
+  copy(true, "cache_dir", "CACHE_DIR");
+  if (device.starts_with("GPU") && boolean_option(options, "enable_opencl_throttling") == true) {
+    properties["PLUGIN_THROTTLE"] = "1";
+  }
+  if (device.starts_with("NPU") && options.contains("enable_qdq_optimizer")) {
+    properties["NPU_QDQ_OPTIMIZATION"] =
+        boolean_option(options, "enable_qdq_optimizer") == true ? "YES" : "NO";
+  }
+  // Left alone, a CPU that has bfloat16 would use it.
+  const std::string precision =
+      text_option(options, "precision").value_or(device == "CPU" ? "FP32" : "");
+  if (precision == "ACCURACY") {
+    properties["EXECUTION_MODE_HINT"] = precision;
+  } else if (!precision.empty()) {
+    properties["INFERENCE_PRECISION_HINT"] = precision == "FP32" ? "f32" : "f16";
+  }
+  return properties;
+}
+
+}  // namespace
+
+Target target_of(const OptionMap& options) {
+  return Target::parse(text_option(options, "device_type").value_or("CPU"));
+}
+
+bool needs_static_shapes(const OptionMap& options) {
+  return target_of(options).has("NPU") || boolean_option(options, "disable_dynamic_shapes") == true;
+}
+
+std::vector<std::string> conflicts(const OptionMap& options) {
+  const Target target = target_of(options);
+  const std::optional<std::string> precision = text_option(options, "precision");
+  std::vector<std::string> found;
+  const auto conflict = [&](bool holds, const char* key, std::string_view why) {
+    if (holds) {
+      found.push_back(fmt::format("openvino cannot take {}={} on {}: {}", key, options.at(key),
+                                  target.to_string(), why));
+    }
+  };
+  conflict(options.contains("num_of_threads") && !target.has("CPU"), "num_of_threads",
+           "it counts a CPU's threads");
+  conflict(integer_option(options, "num_streams") > 1 && target.is_only("NPU"), "num_streams",
+           "an NPU has one stream");
+  conflict(precision == "FP16" && target.is_only("CPU"), "precision", "it is for a GPU or an NPU");
+  conflict(precision == "FP32" && target.has("NPU"), "precision", "an NPU computes in FP16");
+  conflict(boolean_option(options, "enable_opencl_throttling") == true && !target.has("GPU"),
+           "enable_opencl_throttling", "it is for a GPU");
+  conflict(boolean_option(options, "enable_qdq_optimizer") == true && target.is_only("CPU"),
+           "enable_qdq_optimizer", "it is for a GPU or an NPU");
+  conflict(boolean_option(options, "disable_dynamic_shapes") == false && target.has("NPU"),
+           "disable_dynamic_shapes", "an NPU needs static shapes");
+  return found;
+}
+
+std::vector<TensorInfo> with_plain_names(std::vector<TensorInfo> inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    std::string& name = inputs[i].name;
+    if (!inputs[i].optional &&
+        (name.find_first_of("[],") != std::string::npos || trim(name) != name)) {
+      name = fmt::format("shapelane_input_{}", i);
+    }
+  }
+  return inputs;
+}
+
+std::optional<std::string> reshape_input(const Setup& setup,
+                                         const std::vector<TensorInfo>& inputs) {
+  if (setup.bounds.empty() || is_static(setup.model)) {
+    return std::nullopt;
+  }
+  std::vector<std::string> entries;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input].shape) {
+      return std::nullopt;
+    }
+    std::vector<std::string> axes;
+    for (std::size_t axis = 0; !inputs[input].optional && axis < inputs[input].shape->size();
+         ++axis) {
+      const std::optional<std::string> sizes = spell_axis(setup, input, axis);
+      if (!sizes) {
+        return std::nullopt;
+      }
+      axes.push_back(*sizes);
+    }
+    if (!axes.empty()) {
+      entries.push_back(fmt::format("{}[{}]", inputs[input].name, fmt::join(axes, ",")));
+    }
+  }
+  return fmt::to_string(fmt::join(entries, ","));
+}
+
+OptionMap for_plugin(const OptionMap& options) {
+  // A section counts only under its device's exact name (plugin 1.8.1).
+  const Target target = target_of(options);
+  Json sections = Json::object();
+  for (const std::string& device : target.devices) {
+    sections[device] = properties_of(device, options);
+  }
+  const Json config =
+      target.mode.empty() ? sections : Json{{target.mode, {{"DEVICE_PROPERTIES", sections}}}};
+  OptionMap sent = {{"load_config", config.dump(-1, ' ', false, Json::error_handler_t::replace)}};
+  for (const char* key : {"reshape_input", "enable_qdq_optimizer"}) {
+    if (options.contains(key)) {
+      sent[key] = options.at(key);
+    }
+  }
+  return sent;
+}
+
+}  // namespace shapelane::openvino

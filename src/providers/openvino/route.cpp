@@ -1,0 +1,141 @@
+#include "providers/openvino/route.hpp"
+
+#include <algorithm>
+
+#include "core/fingerprint.hpp"
+#include "providers/openvino/lowering.hpp"
+#include "runtime/complaints.hpp"
+#include "runtime/ort_session.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::openvino {
+namespace {
+
+/// The built-in provider has no list of devices, but refuses one that is absent.
+bool accepts(const std::string& device) {
+  try {
+    Ort::SessionOptions().AppendExecutionProvider_OpenVINO_V2({{"device_type", device}});
+    return true;
+  } catch (const Ort::Exception&) {
+    return false;
+  }
+}
+
+std::vector<std::string> built_in_devices(const OrtLibrary& ort) {
+  ort.require_own_provider_bridge();
+  const Complaints complaints;
+  if (!accepts("CPU")) {
+    fail(ErrorCode::unavailable, "the OpenVINO provider does not start: " + complaints.first());
+  }
+  std::vector<std::string> devices = {"CPU"};
+  for (const std::string kind : {"GPU", "NPU"}) {
+    if (accepts(kind)) {
+      devices.push_back(kind);
+    }
+    // Several of one kind are numbered.
+    for (int index = 0; accepts(fmt::format("{}.{}", kind, index)); ++index) {
+      devices.push_back(fmt::format("{}.{}", kind, index));
+    }
+  }
+  return devices;
+}
+
+std::string name_of(const Ort::ConstEpDevice& device) {
+  const char* const name = device.EpMetadata().GetValue("ov_device");
+  return name == nullptr ? "" : name;
+}
+
+/// Each device is offered alone under the plugin's name, and again under that name and `.AUTO`.
+std::vector<Ort::ConstEpDevice> offered(const OrtLibrary& ort, const std::string& mode) {
+  std::vector<Ort::ConstEpDevice> devices = plugin_devices(plugin, ort);
+  const std::string wanted = fmt::format("{}{}{}", plugin.ort_name, mode.empty() ? "" : ".", mode);
+  std::erase_if(devices,
+                [&](const Ort::ConstEpDevice& device) { return device.EpName() != wanted; });
+  return devices;
+}
+
+/// OpenVINO calls a lone GPU `GPU`, and the first of several `GPU.0`. Users may write either.
+Target with_local_names(Target target, const std::vector<std::string>& present) {
+  for (std::string& device : target.devices) {
+    const std::string alias =
+        device.ends_with(".0") ? device.substr(0, device.size() - 2) : device + ".0";
+    if (std::ranges::count(present, device) > 0) {
+      continue;
+    }
+    if (std::ranges::count(present, alias) == 0) {
+      fail(ErrorCode::unavailable,
+           fmt::format("OpenVINO finds no {} here, only {}", device, fmt::join(present, ", ")),
+           "install Intel's driver for it, or set device_type to a device that is here");
+    }
+    device = alias;
+  }
+  return target;
+}
+
+}  // namespace
+
+bool is_built_in(const OrtLibrary& ort) {
+  return ort.has(plugin.ort_name) && !plugin_is_chosen(plugin);
+}
+
+std::vector<std::string> list_devices(const OrtLibrary& ort) {
+  if (is_built_in(ort)) {
+    static const std::vector<std::string> devices = built_in_devices(ort);
+    return devices;
+  }
+  std::vector<std::string> names;
+  std::ranges::transform(offered(ort, ""), std::back_inserter(names), name_of);
+  return names;
+}
+
+void require_usable(const OrtLibrary& ort, const OptionMap& options) {
+  const Target target = with_local_names(target_of(options), list_devices(ort));
+  Faults faults;
+  for (const std::string& conflict : conflicts(options)) {
+    faults.add(conflict);
+  }
+  if (!is_built_in(ort) && !target.mode.empty() && target.mode != "AUTO") {
+    faults.add(
+        fmt::format("OpenVINO's plugin has no {}", target.mode),
+        "use AUTO, or the built-in provider, which a process gets by asking for openvino first");
+  }
+  faults.raise();
+}
+
+OptionMap append_provider(const OrtLibrary& ort, const Model& model, const Settings& settings,
+                          Ort::SessionOptions& target) {
+  const Target chosen = with_local_names(target_of(settings.options), list_devices(ort));
+  OptionMap options = settings.options;
+  options["device_type"] = chosen.to_string();
+  if (const auto cache = options.extract("cache_dir")) {
+    // The built-in provider's cache ignores the weights (1.24.1), so each model gets a folder.
+    const std::string context =
+        fmt::format("{} {} {} {}", ort.version, is_built_in(ort), options, settings.raw);
+    options["cache_dir"] = to_utf8(path_from_utf8(cache.mapped()) / fingerprint(model, context));
+  }
+  OptionMap sent = is_built_in(ort) ? options : for_plugin(options);
+  const OptionMap all = provider_options(sent, settings.raw);
+  const Complaints complaints;
+  try {
+    if (is_built_in(ort)) {
+      target.AppendExecutionProvider_OpenVINO_V2({all.begin(), all.end()});
+      return sent;
+    }
+    const std::vector<Ort::ConstEpDevice> present = offered(ort, chosen.mode);
+    std::vector<Ort::ConstEpDevice> devices;
+    for (const std::string& name : chosen.devices) {
+      std::ranges::copy_if(present, std::back_inserter(devices),
+                           [&](const auto& device) { return name_of(device) == name; });
+    }
+    target.AppendExecutionProvider_V2(
+        ort_environment(), devices,
+        std::unordered_map<std::string, std::string>(all.begin(), all.end()));
+    return sent;
+  } catch (const Ort::Exception& error) {
+    // The built-in provider's own message is only that a shared library failed to load.
+    fail(ErrorCode::bad_setup, "OpenVINO refuses its options",
+         complaints.first().empty() ? printable(error.what()) : complaints.first());
+  }
+}
+
+}  // namespace shapelane::openvino

@@ -1,0 +1,59 @@
+#include "providers/placement_rules.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+/// As in `2 Einsum, 1 Unique`.
+std::string count_by_op(const std::vector<PlacedNode>& nodes) {
+  std::map<std::string, int> counts;
+  for (const PlacedNode& node : nodes) {
+    ++counts[printable(node.op)];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [op, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, op));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+bool only_relabels(const std::vector<PlacedNode>& nodes) {
+  constexpr auto ops = std::to_array<std::string_view>(
+      {"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+  return std::ranges::all_of(
+      nodes, [&](const PlacedNode& node) { return std::ranges::count(ops, node.op) > 0; });
+}
+
+}  // namespace
+
+void require_real_work(const Placement& placement) {
+  const std::vector<PlacedNode>& taken = placement.accelerator.computing;
+  const std::vector<PlacedNode>& left = placement.cpu.computing;
+  if (taken.empty() ? !left.empty() : only_relabels(taken) && !only_relabels(left)) {
+    fail(ErrorCode::failed, "it took none of the model's computation: " + count_by_op(left),
+         placement.complaint.empty()
+             ? "it does not take these operators, types or shapes, so use another provider"
+             : placement.complaint);
+  }
+}
+
+void judge_cpu_share(const Setup& setup, std::string_view provider, const Placement& placement) {
+  if (placement.cpu.computing.empty()) {
+    return;
+  }
+  const std::string message = fmt::format("{} left compute nodes on the CPU: {}", provider,
+                                          count_by_op(placement.cpu.computing));
+  if (setup.options.strict) {
+    fail(ErrorCode::failed, message,
+         "replace those operators, or allow this by leaving out strict");
+  }
+  setup.journal.warn(message);
+}
+
+}  // namespace shapelane

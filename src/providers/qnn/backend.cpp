@@ -1,0 +1,186 @@
+#include <shapelane/providers/qnn.hpp>
+
+#include "padding/buckets.hpp"
+#include "providers/compiled/vendor.hpp"
+#include "providers/qnn/route.hpp"
+#include "providers/qnn/socs.hpp"
+#include "providers/qnn/vendor.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
+
+namespace shapelane {
+namespace {
+
+/// Without a chip, the simulator computes in float32, as no NPU does. This is Snapdragon X Elite.
+constexpr const char* default_simulated_soc = "60";
+
+/// A bare number counts MiB, as the key says.
+std::string check_vtcm(std::string_view text) {
+  constexpr std::int64_t mib = 1 << 20;
+  const std::int64_t bytes = std::stoll(
+      Values::byte_size().check(parse_integer(text) ? fmt::format("{}MiB", text) : text));
+  if (bytes % mib != 0 || bytes == 0 || bytes > 1024 * mib) {
+    fail(ErrorCode::bad_setup,
+         fmt::format("{} is not a whole number of MiB from 1 to 1024", quote(text)));
+  }
+  return std::to_string(bytes / mib);
+}
+
+OptionTable option_table() {
+  // Not `is_path`, because a bare name means a library of QNN's own wherever the plan is.
+  const Values library = {"a path, or the name of one of QNN's libraries", Values::path().check};
+  return {
+      {"backend_type", SHAPELANE_FIELD(Qnn, backend), Values::one_of(detail::names<Qnn::Backend>),
+       "`htp`, the NPU, by default."},
+      {"backend_path", SHAPELANE_FIELD(Qnn, backend_path), library,
+       "A backend library, in place of `backend_type`."},
+      {"profiling_level", SHAPELANE_FIELD(Qnn, profiling),
+       Values::one_of(detail::names<Qnn::Profiling>), "What to time. `off` by default."},
+      {"profiling_file_path", SHAPELANE_FIELD(Qnn, profiling_file), Values::path(),
+       "The CSV file that the timings are added to."},
+      {"rpc_control_latency", SHAPELANE_FIELD(Qnn, rpc_control_latency), Values::integer(0),
+       "The microseconds that the CPU may take to wake for the NPU."},
+      {"vtcm_mb",
+       SHAPELANE_FIELD(Qnn, vtcm),
+       {"MiB, or with a unit", check_vtcm},
+       "The NPU's fast memory to use."},
+      {"htp_performance_mode", SHAPELANE_FIELD(Qnn, performance_mode),
+       Values::one_of(detail::names<Qnn::PerformanceMode>),
+       "Speed against power. `RunOptions::performance_mode` changes it for one request."},
+      {"qnn_saver_path", SHAPELANE_FIELD(Qnn, saver_path), library,
+       "Records the calls to QNN for Qualcomm's tools. Requests then fail, as nothing is "
+       "computed."},
+      {"qnn_context_priority", SHAPELANE_FIELD(Qnn, context_priority),
+       Values::one_of(detail::names<Qnn::Priority>),
+       "The standing against other users of the NPU."},
+      {"htp_graph_finalization_optimization_mode", SHAPELANE_FIELD(Qnn, finalization_mode),
+       Values::integer(0, 3),
+       "1 compiles fastest, and 3 gives the fastest code. 0 is the default."},
+      {"soc_model",
+       SHAPELANE_FIELD(Qnn, soc),
+       {qnn::soc_names() + ", or a number", qnn::check_soc},
+       "The chip. The simulator plays SC8380XP unless told."},
+      {"htp_arch", SHAPELANE_FIELD(Qnn, htp_arch), Values::one_of(detail::names<Qnn::HtpArch>),
+       "The NPU's generation, where no chip is named."},
+      {"device_id", SHAPELANE_FIELD(Qnn, device_id), Values::integer(0), "Which NPU."},
+      {"enable_htp_fp16_precision", SHAPELANE_FIELD(Qnn, fp16), Values::boolean(),
+       "Asks for float32 models to run in float16."},
+      {"enable_htp_weight_sharing", SHAPELANE_FIELD(Qnn, weight_sharing), Values::boolean(),
+       "Compiles all buckets at load, into one context that holds the weights once."},
+      {"offload_graph_io_quantization", SHAPELANE_FIELD(Qnn, offload_io_quantization),
+       Values::boolean(), "Leaves quantizing the inputs and outputs to the CPU. On by default."},
+  };
+}
+
+void lower_chip(const Setup& setup, OptionMap& options, Faults& faults) {
+  if (qnn::simulated && !options.contains("htp_arch")) {
+    options.emplace("soc_model", default_simulated_soc);
+  }
+  const qnn::Soc* const soc = qnn::find_soc(integer_option(options, "soc_model").value_or(0));
+  const std::optional<std::string> arch = text_option(options, "htp_arch");
+  if (soc != nullptr && arch && *arch != soc->htp_arch) {
+    faults.add(fmt::format("qnn would ignore htp_arch={}, because {} has {}", *arch, soc->name,
+                           soc->htp_arch),
+               "give only one of the two");
+  }
+  if (soc != nullptr && soc->htp_arch == "81" && !setup.padded.empty()) {
+    setup.journal.warn(
+        fmt::format("{} loses accuracy on padded input if the model masks with -3.4e38\n"
+                    "  export the model with a mask constant such as -1e4",
+                    soc->name));
+  }
+  if (boolean_option(options, "enable_htp_fp16_precision") == false) {
+    setup.journal.warn(
+        "with enable_htp_fp16_precision=0, the NPU still computes floats in 16 bits");
+  }
+}
+
+void lower(Setup& setup, Settings& settings, Faults& faults) {
+  OptionMap& options = settings.options;
+  if (options.contains("backend_path") && options.contains("backend_type")) {
+    faults.add("qnn takes backend_type or backend_path, not both");
+  } else if (!options.contains("backend_path") && !settings.raw.contains("backend_path")) {
+    options.emplace("backend_type", "htp");
+  }
+  const bool profiling = text_option(options, "profiling_level").value_or("off") != "off";
+  if (profiling != options.contains("profiling_file_path")) {
+    setup.journal.warn("qnn profiles only with both profiling_level and profiling_file_path");
+  }
+  lower_chip(setup, options, faults);
+  // The plugin dropped this key for session settings (2.7.0).
+  if (boolean_option(options, "enable_htp_weight_sharing") == true) {
+    options[qnn::share_contexts] = "1";
+    if (!all_buckets(setup, most_compiled_lanes)) {
+      faults.add(
+          fmt::format("qnn's enable_htp_weight_sharing needs every bucket known, and at most {}",
+                      most_compiled_lanes),
+          "give each dynamic dimension one size, or a range and --pad");
+    }
+  }
+  options.erase("enable_htp_weight_sharing");
+}
+
+ProviderStatus probe(const OrtLibrary& ort) {
+  const ProviderStatus usable = {
+      .devices = {qnn::simulated ? "HTP simulator" : "Qualcomm NPU"},
+      .plugin = qnn::is_built_in(ort) ? "" : find_plugin(qnn::plugin, ort)};
+  try {
+    if (qnn::is_built_in(ort) || !plugin_devices(qnn::plugin, ort).empty()) {
+      return usable;
+    }
+  } catch (const Error& error) {
+    return {
+        .availability = Availability::not_installed, .reason = error.what(), .cure = "run `make`"};
+  }
+  return {.availability = Availability::no_device,
+          .reason = "QNN's plugin finds no Qualcomm NPU",
+          .cure = "use a Snapdragon device, or x86-64 for the simulator",
+          .plugin = usable.plugin};
+}
+
+std::optional<OptionMap> automatic(const OrtLibrary& ort) {
+  const bool real = !qnn::simulated && probe(ort).availability == Availability::usable;
+  return real ? std::optional(OptionMap{{"backend_type", "htp"}}) : std::nullopt;
+}
+
+std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
+  const OptionMap& options = settings.options;
+  if (text_option(options, "profiling_level").value_or("off") != "off") {
+    // Only Windows has somewhere else for the timings to go.
+    if (!options.contains("profiling_file_path")) {
+      fail(ErrorCode::bad_setup, "qnn's profiling_level needs a profiling_file_path",
+           "name a .csv file");
+    }
+    require_writable(path_from_utf8(options.at("profiling_file_path")));
+  }
+  return qnn::open(setup, settings);
+}
+
+void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
+  if (settings.options.contains(qnn::share_contexts)) {
+    fail(ErrorCode::bad_setup,
+         "weights are shared between buckets, which only a shapelane::Session has");
+  }
+  fix_dimensions(setup, "qnn", options);
+  qnn::append_provider(load_ort(), settings, options);
+}
+
+}  // namespace
+
+const Backend& qnn_backend() {
+  static const Backend backend{.name = "qnn",
+                               .ort_name = qnn::plugin.ort_name,
+                               .plugin = &qnn::plugin,
+                               .options = option_table(),
+                               .lower = lower,
+                               .probe = probe,
+                               .automatic = automatic,
+                               .open = open,
+                               .apply = apply};
+  return backend;
+}
+
+Provider::Provider(const Qnn& options)
+    : Provider("qnn", read_options(qnn_backend().options, &options)) {}
+
+}  // namespace shapelane

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "providers/backend.hpp"
+#include "runtime/plugins.hpp"
+#include "support/os.hpp"
+
+/// The two ways that QNN comes: built into an ONNX Runtime library, or as a plugin.
+namespace shapelane::qnn {
+
+inline constexpr Plugin plugin{"qnn", "QNNExecutionProvider",
+                               "onnxruntime_qnn/libonnxruntime_providers_qnn.so", nullptr};
+
+/// On x86-64 there is no NPU, and QNN compiles for one and simulates it.
+constexpr bool simulated = os::is_x86_64;
+
+bool is_built_in(const OrtLibrary& ort);
+
+/// Adds the provider to `target`. Throws `unavailable` for a library that is not there.
+void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::SessionOptions& target);
+
+}  // namespace shapelane::qnn

@@ -1,0 +1,209 @@
+// Static buckets and padding, on a vendor that compiles for the CPU and so gives exact answers.
+
+#include <thread>
+
+#include "baseline/measure.hpp"
+#include "core/rewrite.hpp"
+#include "helpers.hpp"
+#include "padding/buckets.hpp"
+#include "providers/compiled/executor.hpp"
+#include "session/checked_setup.hpp"
+#include "session/request_checks.hpp"
+#include "support/numeric.hpp"
+
+namespace shapelane::test {
+namespace {
+
+using testing::SizeIs;
+
+/// ONNX Runtime's CPU kernels, which refuse any shape but the one that they were loaded for.
+class StaticCpu final : public Vendor {
+ public:
+  explicit StaticCpu(const Setup& setup) : setup_(setup) {}
+
+  std::string_view name() const override { return "static-cpu"; }
+  bool needs_static_shapes() const override { return true; }
+  void describe(Report& /*report*/) const override {}
+
+  std::unique_ptr<OrtSession> compile(const std::vector<TensorInfo>& inputs) override {
+    auto session = std::make_unique<OrtSession>(setup_, with_inputs(setup_.model, inputs),
+                                                session_options(setup_, {}));
+    auto& placement = const_cast<Placement&>(session->placement());
+    std::swap(placement.accelerator, placement.cpu);
+    return session;
+  }
+
+ private:
+  const Setup& setup_;
+};
+
+class Bucketed {
+ public:
+  Bucketed(const std::string& model, const SessionOptions& options)
+      : setup_(Model(model_file(model)), options),
+        alone_(model_file(model), {.providers = {Cpu{}}}) {
+    check_setup(setup_);
+    executor_ = open_compiled(setup_, std::make_unique<StaticCpu>(setup_));
+  }
+
+  Tensor run(const Tensors& inputs, const RunOptions& options = {}) {
+    return executor_->run(check_request(setup_, {}, inputs, options)).at(0);
+  }
+
+  void expect_solo_answer(const Tensors& inputs) {
+    EXPECT_LE(relative_error(run(inputs), alone_.run(inputs).at("y")), 1e-5);
+  }
+
+  Report report() const {
+    Report report;
+    executor_->describe(report);
+    setup_.journal.copy_to(report);
+    return report;
+  }
+
+ private:
+  Setup setup_;
+  Session alone_;
+  std::unique_ptr<Executor> executor_;
+};
+
+SessionOptions padded(const std::string& profile = "N=1,L=1:16:32") {
+  return {.profiles = {Profile::parse(profile)}, .pad = {"L"}};
+}
+
+Tensors sequence(std::int64_t length, float shift = 0, std::int64_t batch = 1) {
+  Tensor x = made_up(DataType::float32, {batch, length, 2}, static_cast<unsigned>(length));
+  std::ranges::for_each(x.values<float>(), [&](float& value) { value += shift; });
+  return {{"x", x}, {"mask", ones(DataType::int64, {batch, length})}};
+}
+
+TEST(Buckets, AreThePowersOfTwoAndTheProfilesOwnSizes) {
+  EXPECT_THAT(bucket_sizes({2, 16, 32}), ElementsAre(8, 16, 32));
+  EXPECT_THAT(bucket_sizes({1, 48, 100}), ElementsAre(1, 8, 16, 32, 48, 64, 100));
+  EXPECT_THAT(bucket_sizes({20, 20, 20}), ElementsAre(20));
+}
+
+TEST(Padding, SoundModelsAreServedFromAFewBucketsAndCutBack) {
+  // Their outputs are: as wide as a bucket; square in the length; half the length; and that again,
+  // but declared as the whole length.
+  for (const char* model :
+       {"masked_sum", "pair_scores", "every_second", "every_second_misdeclared"}) {
+    SCOPED_TRACE(model);
+    Bucketed session(model, padded());
+    for (std::int64_t length = 32; length > 1; --length) {
+      session.expect_solo_answer(sequence(length));
+    }
+    EXPECT_THAT(session.report().lanes, SizeIs(3));
+    EXPECT_THAT(session.report().warnings, IsEmpty());
+    EXPECT_EQ(session.report().executions, 31);
+  }
+}
+
+TEST(Padding, WorksOnSeveralDimensionsWithNoProfile) {
+  Bucketed session("pair_scores", {.pad = {"x:0", "L"}});
+  for (const auto& [batch, length] : {std::pair{1, 3}, {3, 8}, {8, 5}, {2, 0}}) {
+    session.expect_solo_answer(sequence(length, 0, batch));
+  }
+  EXPECT_THAT(session.report().lanes,
+              ElementsAre(testing::Field(&Report::Lane::shapes, "x [8, 8, 2], mask [8, 8]")));
+}
+
+TEST(Padding, ALeakIsFoundBeforeAnyWrongAnswerLeaves) {
+  // Full-length requests come first and prove nothing. Zeros do not change the maximum until the
+  // negative requests come, last.
+  for (const char* model : {"unmasked_mean", "unmasked_max"}) {
+    SCOPED_TRACE(model);
+    Bucketed session(model, padded());
+    for (int i = 0; i < 30; ++i) {
+      session.expect_solo_answer(sequence(i < 5 ? 16 : 9 + i % 7, i < 25 ? 2 : -2));
+    }
+    EXPECT_THAT(session.report().warnings, ElementsAre(HasSubstr("padding is not safe")));
+  }
+}
+
+TEST(Padding, WithStrictALeakFailsEachRequestThatNeedsIt) {
+  SessionOptions options = padded();
+  options.strict = true;
+  Bucketed session("unmasked_mean", options);
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    expect_error(ErrorCode::failed, {"it changes output 'y'"}, [&] { session.run(sequence(5)); });
+  }
+  session.expect_solo_answer(sequence(16));
+}
+
+TEST(Padding, IsRuledOutByTheGraphWhereItCannotBeChecked) {
+  EXPECT_THAT(Bucketed("random", padded()).report().warnings, ElementsAre(HasSubstr("random")));
+  EXPECT_THAT(Bucketed("quantize", {.pad = {"N"}}).report().warnings,
+              ElementsAre(HasSubstr("dynamic quantization")));
+}
+
+TEST(Padding, TheUserMayChooseTheValueAndOverruleTheVerdict) {
+  SessionOptions options = padded();
+  options.pad_values = {{"x", 1}};
+  options.trust_padding = true;
+  Bucketed session("unmasked_product", options);
+  for (std::int64_t length = 9; length < 16; ++length) {
+    session.expect_solo_answer(sequence(length, 2));
+  }
+  EXPECT_THAT(session.report().lanes, SizeIs(1));
+}
+
+TEST(Padding, AWideToleranceLetsASmallChangePass) {
+  SessionOptions options = padded();
+  options.tolerance = 10;
+  Bucketed session("unmasked_mean", options);
+  session.run(sequence(15, 2));
+  EXPECT_THAT(session.report().warnings, IsEmpty());
+}
+
+TEST(Padding, TheCallersBufferHasTheRequestsOwnShape) {
+  Bucketed session("pair_scores", padded());
+  const Tensor buffer(DataType::float32, {1, 3, 3});
+  const Tensor expected = session.run(sequence(3));
+  EXPECT_EQ(session.run(sequence(3), {.buffers = {{"y", buffer}}}).data(), buffer.data());
+  EXPECT_EQ(relative_error(buffer, expected), 0);
+  expect_error(ErrorCode::bad_input, {"[1, 4, 4]"}, [&] {
+    session.run(sequence(4), {.buffers = {{"y", buffer}}});
+  });
+}
+
+TEST(Padding, EveryFaultInItsSetupIsListed) {
+  expect_error(ErrorCode::bad_setup,
+               {"cannot pad 'length'", "cannot pad 'x:2'", "'mask': element 0 is 0.5", "'nobody'",
+                "tolerance"},
+               [] {
+                 inspect(Model(model_file("masked_sum")),
+                         {.pad = {"L", "length", "x:2"},
+                          .pad_values = {{"mask", 0.5}, {"nobody", 0}},
+                          .tolerance = -1});
+               });
+}
+
+TEST(CompiledLanes, WithoutPaddingAreExactAndBoundedFromManyThreads) {
+  Bucketed session("unmasked_mean", {});
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&session, thread] {
+      for (std::int64_t length = 1 + thread; length <= 50; ++length) {
+        session.expect_solo_answer(sequence(length));
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(session.report().lanes, SizeIs(most_compiled_lanes));
+  EXPECT_THAT(session.report().warnings, ElementsAre(HasSubstr("--pad")));
+}
+
+TEST(CompiledLanes, RefuseAnIntegerThatTheDeviceWouldCut) {
+  Bucketed session("add_int64", {});
+  const Tensor zero = integers({0});
+  EXPECT_THAT(values_of<std::int64_t>(session.run({{"a", integers({INT32_MIN})}, {"b", zero}})),
+              ElementsAre(INT32_MIN));
+  expect_error(ErrorCode::bad_input, {"input 'b' holds 2147483648", "32 bits"}, [&] {
+    session.run({{"a", zero}, {"b", integers({1LL << 31})}});
+  });
+}
+
+}  // namespace
+}  // namespace shapelane::test

@@ -1,0 +1,56 @@
+// Intel's OpenVINO plugin offers devices only on Intel hardware. This one loads it, from the file
+// in REAL_OPENVINO_PLUGIN, and shows it an Intel CPU, so that its tests run on any x86-64 machine.
+
+#include <dlfcn.h>
+#include <onnxruntime_c_api.h>
+
+#include <array>
+#include <cstdlib>
+#include <map>
+
+#include <shapelane/export.hpp>
+
+namespace {
+
+void* real_plugin = nullptr;
+OrtHardwareDevice* intel_cpu = nullptr;
+std::map<OrtEpFactory*, OrtEpFactory> unchanged;
+
+OrtStatus* ORT_API_CALL list_devices(OrtEpFactory* factory,
+                                     const OrtHardwareDevice* const* /*devices*/, size_t /*count*/,
+                                     OrtEpDevice** offered, size_t most,
+                                     size_t* offered_count) noexcept {
+  const std::array<const OrtHardwareDevice*, 1> devices = {intel_cpu};
+  return unchanged[factory].GetSupportedDevices(factory, devices.data(), devices.size(), offered,
+                                                most, offered_count);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): ONNX Runtime looks for these names.
+extern "C" SHAPELANE_API OrtStatus* CreateEpFactories(const char* name, const OrtApiBase* base,
+                                                      const OrtLogger* logger,
+                                                      OrtEpFactory** factories, size_t most,
+                                                      size_t* count) {
+  const OrtApi& api = *base->GetApi(ORT_API_VERSION);
+  real_plugin = dlopen(std::getenv("REAL_OPENVINO_PLUGIN"), RTLD_NOW);
+  if (real_plugin == nullptr) {
+    return api.CreateStatus(ORT_FAIL, dlerror());
+  }
+  const auto create =
+      reinterpret_cast<CreateEpApiFactoriesFn>(dlsym(real_plugin, "CreateEpFactories"));
+  if (OrtStatus* const failure = create(name, base, logger, factories, most, count)) {
+    return failure;
+  }
+  for (size_t i = 0; i < *count; ++i) {
+    unchanged[factories[i]] = *factories[i];
+    factories[i]->GetSupportedDevices = list_devices;
+  }
+  return api.GetEpApi()->CreateHardwareDevice(OrtHardwareDeviceType_CPU, 0x8086, 0, "Intel",
+                                              nullptr, &intel_cpu);
+}
+
+extern "C" SHAPELANE_API OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+  return reinterpret_cast<ReleaseEpApiFactoryFn>(dlsym(real_plugin, "ReleaseEpFactory"))(factory);
+}
+// NOLINTEND(readability-identifier-naming)

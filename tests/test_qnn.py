@@ -1,0 +1,106 @@
+"""QNN's options have their effect, in the simulator."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+REQUESTS = [{"x": np.ones((2, 32), np.float32)}]
+
+
+def flags(**options):
+    pairs = [word for key, value in options.items() for word in ("--option", f"{key}={value}")]
+    return ["--provider", "qnn", *pairs]
+
+
+def keep_context(folder):
+    Path(folder).mkdir()
+    settings = ["ep.context_enable=1", f"ep.context_file_path={folder}/context.onnx"]
+    return [word for setting in settings for word in ("--raw-option", setting)]
+
+
+def context_binary(shapelane, **options):
+    folder = f"context{len(list(Path().glob('context*')))}"
+    shapelane.run_each("double", REQUESTS, *flags(**options), *keep_context(folder))
+    (binary,) = Path(folder).glob("*.bin")
+    return binary.read_bytes()
+
+
+def test_options_change_the_context_binary_which_is_otherwise_repeatable(shapelane):
+    default = context_binary(shapelane)
+    assert context_binary(shapelane, soc_model="SC8380XP") == default
+    assert context_binary(shapelane, backend_path="libQnnHtp.so", device_id=0) == default
+    changed = [
+        context_binary(shapelane, **{key: value})
+        for key, value in [
+            ("soc_model", "SM8650"),
+            ("htp_arch", 73),
+            ("htp_arch", 75),
+            ("vtcm_mb", 2),
+            ("htp_graph_finalization_optimization_mode", 3),
+            ("qnn_context_priority", "high"),
+        ]
+    ]
+    assert len({default, *changed}) == 1 + len(changed)
+
+
+def test_the_simulator_says_what_it_is_and_auto_never_picks_it(shapelane):
+    options = flags(htp_performance_mode="burst", rpc_control_latency=100, enable_htp_fp16_precision=True)
+    _, report = shapelane.run_each("double", REQUESTS, *options)
+    assert report["device"] == "htp simulator for SC8380XP"
+    assert shapelane.run_each("double", REQUESTS)[1]["provider"] != "qnn"
+
+
+def test_profiling_writes_a_csv_with_more_rows_when_detailed(shapelane):
+    rows = {}
+    for level in ["basic", "detailed"]:
+        shapelane.run_each("double", REQUESTS, *flags(profiling_level=level, profiling_file_path=f"{level}.csv"))
+        with Path(f"{level}.csv").open() as file:
+            rows[level] = list(csv.DictReader(file))
+    assert "Time" in rows["basic"][0]
+    assert len(rows["detailed"]) > len(rows["basic"])
+
+
+def test_the_saver_records_and_its_garbage_never_leaves(shapelane):
+    answers, report = shapelane.run_each("double", REQUESTS, *flags(qnn_saver_path="libQnnSaver.so"), status=1)
+    assert answers == [None]
+    assert "computes no outputs" in report["messages"]
+    assert "QnnGraph_execute" in Path("saver_output/saver_output.c").read_text()
+
+
+@pytest.mark.parametrize("offload", [0, 1])
+def test_quantizing_the_ends_moves_between_the_cpu_and_the_npu(shapelane, offload):
+    request = {"x": np.float32([[-1, 2]])}
+    answers, report = shapelane.run_each("quantized_sum", [request], *flags(offload_graph_io_quantization=offload))
+    assert answers[0]["y"].tolist() == [[-2, 4]]
+    assert report["nodes"]["cpu"] == 2 * offload
+
+
+def test_buckets_that_share_weights_make_one_smaller_context(shapelane):
+    def size_with(sharing):
+        requests = [{"x": np.ones((rows, 512), np.float32)} for rows in [3, 9, 17]]
+        setup = ["--profile", "N=2:16:32", "--pad", "N", *keep_context(f"shared{sharing}")]
+        answers, _ = shapelane.run_each("wide", requests, *flags(enable_htp_weight_sharing=sharing), *setup)
+        assert all((answer["y"] == 512).all() for answer in answers)
+        return [file.stat().st_size for file in Path(f"shared{sharing}").glob("*.bin")]
+
+    apart, together = size_with(0), size_with(1)
+    assert (len(apart), len(together)) == (3, 1)
+    assert sum(together) < sum(apart) / 2
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ({"backend_path": "absent/libQnnHtp.so"}, "does not exist"),
+        ({"backend_path": "libNoSuchBackend.so"}, "does not load"),
+        ({"backend_type": "cpu"}, "libQnnCpu"),
+        ({"soc_model": 999}, "INVALID_CONFIG"),
+        ({"device_id": 3}, "device with ID = 3"),
+    ],
+)
+def test_what_would_end_on_the_cpu_is_an_error_with_its_cause(shapelane, option, cause):
+    _, report = shapelane.run_each("double", REQUESTS, *flags(**option), "--profile", "N=2", status=1)
+    assert cause in report["error"]
+    assert "cannot run on qnn" in report["error"]
