@@ -11,7 +11,8 @@ target_include_directories(openvino_anywhere PRIVATE ../include)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shapelane_tests ${sources})
 add_dependencies(shapelane_tests custom_op)
-target_compile_definitions(shapelane_tests PRIVATE CUSTOM_OP_FILE="$<TARGET_FILE_NAME:custom_op>")
+target_compile_definitions(shapelane_tests
+  PRIVATE CUSTOM_OP_FILE="$<TARGET_FILE_NAME:custom_op>" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 # Optimising the tests themselves only makes them slower to build.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(shapelane_tests

@@ -63,7 +63,9 @@ class Shapelane:
         folder = self.build / "lib/shapelane/openvino/onnxruntime_ep_openvino"
         real = folder / "libonnxruntime_providers_openvino_plugin.so"
         monkeypatch.setenv("REAL_OPENVINO_PLUGIN", str(real))
-        monkeypatch.setenv("SHAPELANE_OPENVINO_PLUGIN", str(self.build / "lib/libopenvino_anywhere.so"))
+        monkeypatch.setenv(
+            "SHAPELANE_OPENVINO_PLUGIN", str(self.build / "lib/libopenvino_anywhere.so")
+        )
 
     def refuses(self, model, *words):
         """Expects a run to exit 2 and write nothing, and returns its message."""

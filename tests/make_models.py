@@ -13,7 +13,17 @@ from onnx import TensorProto, helper, numpy_helper
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 node = helper.make_node
 
-ODD_NAMES = ["in:0", "in", "scope::w_1", "/a/b.0/c", "x,y", "two words", "k[0]=2x3", "größe", "file"]
+ODD_NAMES = [
+    "in:0",
+    "in",
+    "scope::w_1",
+    "/a/b.0/c",
+    "x,y",
+    "two words",
+    "k[0]=2x3",
+    "größe",
+    "file",
+]
 PLAIN_TYPES = "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 NARROW_TYPES = (
     "FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ FLOAT8E8M0 INT4 UINT4 INT2 UINT2"
@@ -49,7 +59,9 @@ def unary(op, **attributes):
 def scale_by(factor):
     """y = x * factor + 1, through a weight that is large enough to be stored outside."""
     weights = {"w": np.eye(32, dtype="f") * factor, "b": np.ones(32, "f")}
-    return model([node("Gemm", ["x", "w", "b"], ["y"])], {"x": ["N", 32]}, {"y": ["N", 32]}, weights)
+    return model(
+        [node("Gemm", ["x", "w", "b"], ["y"])], {"x": ["N", 32]}, {"y": ["N", 32]}, weights
+    )
 
 
 def with_default(ir_version):
@@ -123,18 +135,26 @@ def every_second(output_shape):
 
 MODELS = {
     "masked_sum": over_length(
-        [node("ReduceSum", ["masked", "length"], ["s"], keepdims=0), node("MatMul", ["s", "w"], ["y"])],
+        [
+            node("ReduceSum", ["masked", "length"], ["s"], keepdims=0),
+            node("MatMul", ["s", "w"], ["y"]),
+        ],
         ["N", None],
         {"w": np.arange(16, dtype="f").reshape(2, 8)},
     ),
     "pair_scores": over_length(
-        [node("Transpose", ["x"], ["t"], perm=[0, 2, 1]), node("MatMul", ["x", "t"], ["y"])], [None] * 3
+        [node("Transpose", ["x"], ["t"], perm=[0, 2, 1]), node("MatMul", ["x", "t"], ["y"])],
+        [None] * 3,
     ),
     "every_second": every_second(["N", None, 2]),
     "every_second_misdeclared": every_second(["N", "L", 2]),
-    "unmasked_mean": over_length([node("ReduceMean", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
+    "unmasked_mean": over_length(
+        [node("ReduceMean", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]
+    ),
     "unmasked_max": over_length([node("ReduceMax", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
-    "unmasked_product": over_length([node("ReduceProd", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
+    "unmasked_product": over_length(
+        [node("ReduceProd", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]
+    ),
     "softmax": unary("Softmax", axis=1),
     "random": unary("RandomUniformLike"),
     "unknown_op": unary("NoSuchOperator"),
@@ -147,7 +167,9 @@ MODELS = {
     "odd_names": odd_names(),
     "branch": branch(),
     "sequence_output": sequence_output(),
-    **{f"cast_{getattr(TensorProto, n)}": casts(n) for n in f"{PLAIN_TYPES} {NARROW_TYPES}".split()},
+    **{
+        f"cast_{getattr(TensorProto, n)}": casts(n) for n in f"{PLAIN_TYPES} {NARROW_TYPES}".split()
+    },
     "reverse": model(
         [node("Gather", ["x", "order"], ["y"], axis=1)],
         {"x": ["N", 4]},
@@ -195,7 +217,10 @@ MODELS = {
         [node("Mul", ["x", "x"], ["t"]), node("Sqrt", ["t"], ["y"])], {"x": [2]}, {"y": [2]}
     ),
     "quantize": model(
-        [node("DynamicQuantizeLinear", ["x"], list("qsz")), node("DequantizeLinear", list("qsz"), ["y"])],
+        [
+            node("DynamicQuantizeLinear", ["x"], list("qsz")),
+            node("DequantizeLinear", list("qsz"), ["y"]),
+        ],
         {"x": ["N", 2]},
         {"y": ["N", 2]},
     ),
@@ -275,6 +300,10 @@ MODELS = {
 }
 
 
+# ONNX Runtime cannot infer the shape that a custom operator gives.
+MODELS["around_custom_op"].graph.value_info.extend(declare({"more": ["N", "L"]}))
+
+
 def main(folder):
     (folder / "external").mkdir(parents=True, exist_ok=True)
     for name, proto in MODELS.items():
@@ -282,7 +311,10 @@ def main(folder):
     # Saving appends to a weights file that exists.
     (folder / "external/weights.bin").unlink(missing_ok=True)
     onnx.save(
-        scale_by(2), folder / "external/model.onnx", save_as_external_data=True, location="weights.bin"
+        scale_by(2),
+        folder / "external/model.onnx",
+        save_as_external_data=True,
+        location="weights.bin",
     )
 
 

@@ -138,7 +138,7 @@ std::string reference_page() {
 
 TEST(Options, TheReferencePageMatchesTheTables) {
   const fs::path fresh = write_file(scratch_folder() / "options.md", reference_page());
-  const fs::path page = fs::path(__FILE__).parent_path().parent_path() / "docs/options.md";
+  const fs::path page = SOURCE_FOLDER "/docs/options.md";
   EXPECT_TRUE(read_file(page) == read_file(fresh)) << "refresh it: cp " << fresh << " " << page;
 }
 

@@ -25,7 +25,7 @@ class StaticCpu final : public Vendor {
   bool needs_static_shapes() const override { return true; }
   void describe(Report& /*report*/) const override {}
 
-  std::unique_ptr<OrtSession> compile(const std::vector<TensorInfo>& inputs) override {
+  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
     auto session = std::make_unique<OrtSession>(setup_, with_inputs(setup_.model, inputs),
                                                 session_options(setup_, {}));
     auto& placement = const_cast<Placement&>(session->placement());

@@ -72,7 +72,9 @@ def test_inspect_needs_no_runtime_and_running_does(shapelane, request_file):
         ("cuda", {"gpu_mem_limit": "1024", "use_tf32": "0"}),
         ("cpu", {"threads": "2"}),
     ]
-    assert found["inputs"] == [{"name": "x", "type": "float32", "shape": ["N", 4], "optional": False}]
+    assert found["inputs"] == [
+        {"name": "x", "type": "float32", "shape": ["N", 4], "optional": False}
+    ]
     done = shapelane("run", model, request_file, "-o", "out.npz", status=1, env=environment)
     assert "absent.so" in done.stderr
 
@@ -80,7 +82,16 @@ def test_inspect_needs_no_runtime_and_running_does(shapelane, request_file):
 def test_inspect_lists_every_fault_at_once(shapelane):
     done = shapelane(
         *["inspect", shapelane.model("reverse"), "--provider", "cuda", "--option", "use_tf23=1"],
-        *["--option", "device_id=x", "--option", "loose", "--profile", "M=1", "--profile", "N=2:1:3"],
+        *[
+            "--option",
+            "device_id=x",
+            "--option",
+            "loose",
+            "--profile",
+            "M=1",
+            "--profile",
+            "N=2:1:3",
+        ],
         *["--output", "z", "--json"],
         status=2,
     )
@@ -174,14 +185,18 @@ def test_an_output_is_written_whole_or_not_at_all(shapelane):
 
 def test_custom_operators_and_the_profiler_can_be_switched_on(shapelane, request_file):
     library = shapelane.build / "lib/libcustom_op.so"
-    outputs, _ = shapelane.run("custom_op", "--custom-ops", library, request_file, "--trace", "t.json")
+    outputs, _ = shapelane.run(
+        "custom_op", "--custom-ops", library, request_file, "--trace", "t.json"
+    )
     assert_array_equal(outputs["y"], [[8, 9, 10, 11]])
     events = json.loads(Path("t.json").read_text())
     assert any(event["args"].get("op_name") == "AddSeven" for event in events)
 
 
 def test_bench_measures_both_sides(shapelane):
-    done = shapelane("bench", shapelane.model("softmax"), "--profile", "N=1:3:4,L=5", "--seconds", 0.02, "--json")
+    done = shapelane(
+        "bench", shapelane.model("softmax"), "--profile", "N=1:3:4,L=5", "--seconds", 0.02, "--json"
+    )
     assert "shape [3, 5]" in done.stderr
     results = json.loads(done.stdout)
     assert results["relative_error"] == 0

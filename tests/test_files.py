@@ -94,7 +94,12 @@ def test_default_types_are_converted_with_a_note(shapelane):
 @pytest.mark.parametrize(
     ("model", "name", "array", "cause"),
     [
-        ("any_rank", "x", np.float64([1, 1e300]), "element 1 is 1e+300, which does not fit float32"),
+        (
+            "any_rank",
+            "x",
+            np.float64([1, 1e300]),
+            "element 1 is 1e+300, which does not fit float32",
+        ),
         ("any_rank", "x", np.int32([2**24 + 1]), "16777217"),
         ("any_rank", "x", np.uint8([1]), "is uint8, but the model's is float32"),
         ("any_rank", "x", np.array(["1"]), "is string"),

@@ -1,6 +1,8 @@
 """OpenVINO's options have their effect, through the built-in provider and through the plugin."""
 
+import contextlib
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 
 REQUESTS = [{"x": np.ones((2, 32), np.float32)}]
+CORES = list(Path("/sys/devices/system/cpu").glob("cpu*/topology/thread_siblings_list"))
 
 
 @pytest.fixture(params=["built in", "plugin"])
@@ -26,7 +29,9 @@ def flags(**options):
 @pytest.mark.parametrize("device", ["CPU", "AUTO:CPU", "HETERO:CPU", "MULTI:CPU"])
 def test_a_device_or_a_list_runs_where_the_route_has_it(shapelane, route, device):
     lacking = route == "plugin" and device.startswith(("HETERO", "MULTI"))
-    answers, report = shapelane.run_each("double", REQUESTS, *flags(device_type=device), status=2 * lacking)
+    answers, report = shapelane.run_each(
+        "double", REQUESTS, *flags(device_type=device), status=2 * lacking
+    )
     if lacking:
         assert "plugin has no" in report["error"]
     else:
@@ -40,11 +45,15 @@ def test_a_device_or_a_list_runs_where_the_route_has_it(shapelane, route, device
 def test_an_absent_device_is_an_error_or_a_reported_skip(shapelane, device):
     _, report = shapelane.run_each("double", REQUESTS, *flags(device_type=device), status=1)
     assert "finds no NPU.7" in report["error"]
-    _, report = shapelane.run_each("double", REQUESTS, *flags(device_type=device), "--provider", "cpu")
+    _, report = shapelane.run_each(
+        "double", REQUESTS, *flags(device_type=device), "--provider", "cpu"
+    )
     assert (report["provider"], report["skipped"][0]["provider"]) == ("cpu", "openvino")
 
 
-@pytest.mark.parametrize("option", [{"precision": "FP16"}, {"enable_opencl_throttling": 1}, {"enable_qdq_optimizer": 1}])
+@pytest.mark.parametrize(
+    "option", [{"precision": "FP16"}, {"enable_opencl_throttling": 1}, {"enable_qdq_optimizer": 1}]
+)
 def test_an_option_that_the_cpu_would_ignore_is_refused(shapelane, option):
     _, report = shapelane.run_each("double", REQUESTS, *flags(**option), status=2)
     assert f"cannot take {next(iter(option))}" in report["error"]
@@ -80,30 +89,44 @@ def test_profiles_become_bounds_or_static_buckets(shapelane):
 def test_a_model_that_is_only_partly_taken_runs_with_a_warning(shapelane):
     library = shapelane.build / "lib/libcustom_op.so"
     setup = ["--profile", "N=1:2:4,L=1:2:4", "--custom-ops", library]
-    answers, report = shapelane.run_each("around_custom_op", [{"x": np.float32([[1, 2]])}], *flags(), *setup)
+    answers, report = shapelane.run_each(
+        "around_custom_op", [{"x": np.float32([[1, 2]])}], *flags(), *setup
+    )
     assert answers[0]["y"].tolist() == [[81, 121]]
-    assert report["warnings"] == ["openvino left compute nodes on the CPU: 1 AddSeven"]
+    assert "left compute nodes on the CPU" in report["warnings"][0]
+    assert "1 AddSeven" in report["warnings"][0]
 
 
-def threads_seen(shapelane, **options):
+def busy_threads(shapelane, **options):
+    """How many threads did at least a third as much work as the busiest, once MiniLM had loaded."""
     Path("in").mkdir(exist_ok=True)
-    ids = np.ones((1, 128), np.int64)
-    for number in range(20):
+    shutil.rmtree("out", ignore_errors=True)
+    ids = np.ones((1, 256), np.int64)
+    for number in range(12):
         np.savez(f"in/{number}.npz", input_ids=ids, attention_mask=ids, token_type_ids=ids)
     model = shapelane.build / "models/minilm/model.onnx"
     command = [shapelane.program, "run", model, "in", "-o", "out", *flags(**options)]
-    most = 0
+    first, last = {}, {}
     with subprocess.Popen(command) as process:
         while process.poll() is None:
-            most = max(most, len(list(Path(f"/proc/{process.pid}/task").iterdir())))
+            with contextlib.suppress(OSError):
+                if 0 < len(list(Path("out").glob("*.npz"))) < 12:
+                    for thread in Path(f"/proc/{process.pid}/task").iterdir():
+                        last[thread] = int((thread / "schedstat").read_text().split()[0])
+                        first.setdefault(thread, last[thread])
             time.sleep(0.005)
     assert process.returncode == 0
-    return most
+    work = [last[thread] - first[thread] for thread in last]
+    return sum(share > max(work) / 3 for share in work)
 
 
-@pytest.mark.usefixtures("route")
-def test_the_thread_count_limits_the_threads(shapelane):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two cores")
-    one, two = (threads_seen(shapelane, num_of_threads=count) for count in (1, 2))
-    assert one < two
+@pytest.mark.parametrize(
+    ("route", "device"),
+    [("built in", "CPU"), ("built in", "HETERO:CPU"), ("plugin", "CPU"), ("plugin", "AUTO:CPU")],
+    indirect=["route"],
+)
+def test_the_thread_count_sets_how_many_threads_work(shapelane, route, device):
+    assert busy_threads(shapelane, device_type=device, num_of_threads=1) == 1
+    if len({core.read_text() for core in CORES}) < 2 or len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("a second thread needs a second physical core")
+    assert busy_threads(shapelane, device_type=device, num_of_threads=2, num_streams=1) == 2

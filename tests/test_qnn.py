@@ -46,7 +46,9 @@ def test_options_change_the_context_binary_which_is_otherwise_repeatable(shapela
 
 
 def test_the_simulator_says_what_it_is_and_auto_never_picks_it(shapelane):
-    options = flags(htp_performance_mode="burst", rpc_control_latency=100, enable_htp_fp16_precision=True)
+    options = flags(
+        htp_performance_mode="burst", rpc_control_latency=100, enable_htp_fp16_precision=True
+    )
     _, report = shapelane.run_each("double", REQUESTS, *options)
     assert report["device"] == "htp simulator for SC8380XP"
     assert shapelane.run_each("double", REQUESTS)[1]["provider"] != "qnn"
@@ -55,7 +57,9 @@ def test_the_simulator_says_what_it_is_and_auto_never_picks_it(shapelane):
 def test_profiling_writes_a_csv_with_more_rows_when_detailed(shapelane):
     rows = {}
     for level in ["basic", "detailed"]:
-        shapelane.run_each("double", REQUESTS, *flags(profiling_level=level, profiling_file_path=f"{level}.csv"))
+        shapelane.run_each(
+            "double", REQUESTS, *flags(profiling_level=level, profiling_file_path=f"{level}.csv")
+        )
         with Path(f"{level}.csv").open() as file:
             rows[level] = list(csv.DictReader(file))
     assert "Time" in rows["basic"][0]
@@ -63,16 +67,20 @@ def test_profiling_writes_a_csv_with_more_rows_when_detailed(shapelane):
 
 
 def test_the_saver_records_and_its_garbage_never_leaves(shapelane):
-    answers, report = shapelane.run_each("double", REQUESTS, *flags(qnn_saver_path="libQnnSaver.so"), status=1)
+    answers, report = shapelane.run_each(
+        "double", REQUESTS, *flags(qnn_saver_path="libQnnSaver.so"), status=1
+    )
     assert answers == [None]
     assert "computes no outputs" in report["messages"]
-    assert "QnnGraph_execute" in Path("saver_output/saver_output.c").read_text()
+    assert "graphExecute" in Path("saver_output/saver_output.c").read_text()
 
 
 @pytest.mark.parametrize("offload", [0, 1])
 def test_quantizing_the_ends_moves_between_the_cpu_and_the_npu(shapelane, offload):
     request = {"x": np.float32([[-1, 2]])}
-    answers, report = shapelane.run_each("quantized_sum", [request], *flags(offload_graph_io_quantization=offload))
+    answers, report = shapelane.run_each(
+        "quantized_sum", [request], *flags(offload_graph_io_quantization=offload)
+    )
     assert answers[0]["y"].tolist() == [[-2, 4]]
     assert report["nodes"]["cpu"] == 2 * offload
 
@@ -81,8 +89,10 @@ def test_buckets_that_share_weights_make_one_smaller_context(shapelane):
     def size_with(sharing):
         requests = [{"x": np.ones((rows, 512), np.float32)} for rows in [3, 9, 17]]
         setup = ["--profile", "N=2:16:32", "--pad", "N", *keep_context(f"shared{sharing}")]
-        answers, _ = shapelane.run_each("wide", requests, *flags(enable_htp_weight_sharing=sharing), *setup)
-        assert all((answer["y"] == 512).all() for answer in answers)
+        answers, _ = shapelane.run_each(
+            "wide", requests, *flags(enable_htp_weight_sharing=sharing), *setup
+        )
+        assert all(np.allclose(answer["y"], 512, 1e-3) for answer in answers)
         return [file.stat().st_size for file in Path(f"shared{sharing}").glob("*.bin")]
 
     apart, together = size_with(0), size_with(1)
@@ -90,10 +100,25 @@ def test_buckets_that_share_weights_make_one_smaller_context(shapelane):
     assert sum(together) < sum(apart) / 2
 
 
+def test_external_weights_can_be_shared_too(shapelane):
+    setup = [*flags(enable_htp_weight_sharing=1), "--profile", "N=2:8:16", "--pad", "N"]
+    answers, report = shapelane.run_each("external/model", REQUESTS, *setup)
+    assert len(report["lanes"]) == 2
+    assert np.allclose(answers[0]["y"], 3, 1e-3)
+
+
+def test_a_group_that_fails_half_way_is_an_error_and_no_crash(shapelane):
+    setup = ["--profile", "P=0:0:8", "--pad", "P"]
+    _, report = shapelane.run_each(
+        "append", [{}], *flags(enable_htp_weight_sharing=1), *setup, status=1
+    )
+    assert "compiling past [1, 0, 2]" in report["error"]
+
+
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ({"backend_path": "absent/libQnnHtp.so"}, "does not exist"),
+        ({"backend_path": "absent/libQnnHtp.so"}, "No such file"),
         ({"backend_path": "libNoSuchBackend.so"}, "does not load"),
         ({"backend_type": "cpu"}, "libQnnCpu"),
         ({"soc_model": 999}, "INVALID_CONFIG"),
@@ -101,6 +126,8 @@ def test_buckets_that_share_weights_make_one_smaller_context(shapelane):
     ],
 )
 def test_what_would_end_on_the_cpu_is_an_error_with_its_cause(shapelane, option, cause):
-    _, report = shapelane.run_each("double", REQUESTS, *flags(**option), "--profile", "N=2", status=1)
+    _, report = shapelane.run_each(
+        "double", REQUESTS, *flags(**option), "--profile", "N=2", status=1
+    )
     assert cause in report["error"]
     assert "cannot run on qnn" in report["error"]

@@ -21,9 +21,21 @@ def real(*shape):
 # A model, its profile, and its requests in order.
 CASES = {
     "odd_names": ("N=1:2:4", [{name: real(2, 3) for name in ODD_NAMES}]),
-    "scalars": ("N=1:2:4", [{"x": real(n), "gain": np.float32(g)} for n, g in [(2, 0.5), (2, -3), (4, 2)]]),
-    "softmax": ("N=1:2:4,L=1:6:8", [{"x": real(*s)} for s in [(2, 6), (3, 4), (4, 8), (1, 1), (2, 6)]]),
-    "unnamed": ("", [dict(zip("abcd", map(real, sizes), strict=True)) for sizes in [(1, 2, 3, 1), (4, 1, 2, 2)]]),
+    "scalars": (
+        "N=1:2:4",
+        [{"x": real(n), "gain": np.float32(g)} for n, g in [(2, 0.5), (2, -3), (4, 2)]],
+    ),
+    "softmax": (
+        "N=1:2:4,L=1:6:8",
+        [{"x": real(*s)} for s in [(2, 6), (3, 4), (4, 8), (1, 1), (2, 6)]],
+    ),
+    "unnamed": (
+        "",
+        [
+            dict(zip("abcd", map(real, sizes), strict=True))
+            for sizes in [(1, 2, 3, 1), (4, 1, 2, 2)]
+        ],
+    ),
     "expand": ("", [{"x": real(1), "size": np.int64(size)} for size in [(2, 3), (3, 2)]]),
     "default": ("", [{"x": real(2)}, {"x": real(2), "bias": real(1)}, {"x": real(2)}]),
     "external/model": ("N=2", [{"x": real(2, 32)}]),
@@ -75,7 +87,7 @@ def test_an_empty_past_is_right_or_refused_and_costs_only_itself(vendor, shapela
     answers, report = vendor.run("append", requests, "--profile", "P=0:3:8", status=int(refused))
     if refused:
         assert answers[0] is None
-        assert "compiling for past [1, 0, 2]" in report["messages"]
+        assert "compiling past [1, 0, 2]" in report["messages"]
     expected = plain_answers(shapelane.model("append"), requests)
     assert_close(answers[refused:], expected[refused:], report)
 
@@ -89,10 +101,10 @@ def test_an_int64_that_would_be_cut_is_refused(vendor):
     assert "int64 in 32 bits" in report["precision"]
 
 
-def test_a_provider_that_takes_no_work_is_an_error(vendor):
-    requests = [{"x": np.array(["a"])}]
-    _, report = vendor.run("strings", requests, "--profile", "N=1", status=1)
-    assert "took none of the model's computation: 1 Concat" in report["error"]
+def test_a_provider_that_takes_no_work_is_an_error(vendor, shapelane):
+    setup = ["--profile", "N=1,L=2", "--custom-ops", shapelane.build / "lib/libcustom_op.so"]
+    _, report = vendor.run("custom_op", [{"x": real(1, 2)}], *setup, status=1)
+    assert "took none of the model's computation: 1 AddSeven" in report["error"]
 
 
 def cosine(a, b):

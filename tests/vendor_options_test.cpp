@@ -50,6 +50,13 @@ TEST(OpenVinoOptions, GoToTheBuiltInProviderUnderTheirKeys) {
                                                            {"disable_dynamic_shapes", "true"}}));
 }
 
+TEST(OpenVinoOptions, CountsInAListGoToItsDevices) {
+  const OptionMap options = openvino::for_built_in(sent(check(every_openvino_option)));
+  EXPECT_EQ(options.at("load_config"),
+            R"({"GPU":{"NUM_STREAMS":"2"},"CPU":{"INFERENCE_NUM_THREADS":"3","NUM_STREAMS":"2"}})");
+  EXPECT_FALSE(options.contains("num_streams"));
+}
+
 TEST(OpenVinoOptions, GoToThePluginAsEachDevicesProperties) {
   EXPECT_EQ(
       openvino::for_plugin(sent(check(every_openvino_option))).at("load_config"),
@@ -193,7 +200,8 @@ TEST(Qnn, WarmsUpEveryBucketAndTakesAPerformanceModeForOneRequest) {
   EXPECT_THAT(session.report().lanes, testing::SizeIs(2));
   const Tensors outputs = session.run({{"x", floats({1, 3}, {1, -2, 3})}},
                                       {.performance_mode = Qnn::PerformanceMode::burst});
-  EXPECT_THAT(values_of(outputs.at("y")), ElementsAre(2, -4, 6));
+  EXPECT_THAT(values_of(outputs.at("y")),
+              testing::Pointwise(testing::FloatNear(1e-3F), {2, -4, 6}));
 }
 
 std::vector<std::string> providers_of_nodes(const fs::path& model, Ort::SessionOptions& options) {

@@ -53,10 +53,12 @@ std::shared_ptr<const Model::Impl> read(Model::Impl model) {
 
 }  // namespace
 
-Model Model::Impl::adopt(std::string bytes, fs::path weights_folder, std::string subject) {
+Model Model::Impl::adopt(std::string bytes, fs::path weights_folder, std::string subject,
+                         std::vector<std::string> feed_names) {
   const auto owner = std::make_shared<std::string>(std::move(bytes));
   Model model;
-  model.impl_ = read({{}, std::move(weights_folder), std::move(subject), *owner, owner});
+  model.impl_ = read(
+      {{}, std::move(weights_folder), std::move(subject), *owner, owner, std::move(feed_names)});
   return model;
 }
 

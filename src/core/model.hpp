@@ -14,7 +14,8 @@ namespace shapelane {
 
 struct Model::Impl {
   /// A model in memory that takes over `bytes`.
-  static Model adopt(std::string bytes, std::filesystem::path weights_folder, std::string subject);
+  static Model adopt(std::string bytes, std::filesystem::path weights_folder, std::string subject,
+                     std::vector<std::string> feed_names = {});
 
   std::filesystem::path file;
   std::filesystem::path weights_folder;
@@ -22,6 +23,8 @@ struct Model::Impl {
   /// A file stays mapped, so that lanes made later see it even if it has been replaced since.
   std::string_view bytes;
   std::shared_ptr<const void> owner;
+  /// In a variant of a model, what each of the original's inputs is called here.
+  std::vector<std::string> feed_names;
   Graph graph;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/model.hpp"
 #include "support/onnx_fields.hpp"
+#include "support/text.hpp"
 #include "support/wire.hpp"
 
 namespace shapelane {
@@ -37,7 +38,7 @@ std::string rewrite_graph(std::string_view graph, const Model& model,
   std::string result;
   result.reserve(graph.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].name != model.inputs()[i].name) {
+    if (!inputs[i].name.empty() && inputs[i].name != model.inputs()[i].name) {
       result += encode(onnx::graph::node, encode_alias(inputs[i].name, model.inputs()[i].name));
     }
   }
@@ -48,7 +49,9 @@ std::string rewrite_graph(std::string_view graph, const Model& model,
       // Sequences and optional types have wrappers that `encode_input` does not write.
       if (index &&
           wire::find(wire::bytes_at(field.bytes, onnx::value_info::type), onnx::type::tensor)) {
-        result += encode(onnx::graph::input, encode_input(inputs[*index]));
+        result += inputs[*index].name.empty()
+                      ? ""
+                      : encode(onnx::graph::input, encode_input(inputs[*index]));
         return;
       }
     } else if (field.number == onnx::graph::initializer) {
@@ -73,7 +76,8 @@ Model with_inputs(const Model& model, const std::vector<TensorInfo>& inputs) {
       bytes += field.whole;
     }
   });
-  return Model::Impl::adopt(std::move(bytes), model.impl().weights_folder, model.impl().subject);
+  return Model::Impl::adopt(std::move(bytes), model.impl().weights_folder, model.impl().subject,
+                            names_of(inputs));
 }
 
 }  // namespace shapelane

@@ -7,8 +7,8 @@
 namespace shapelane {
 
 /// A copy of `model`, in memory, whose inputs are declared as `inputs`: its own list, with names
-/// or shapes changed, or with `optional` cleared to drop a default. Their order stays, so a
-/// request that was checked against `model` can be run on the copy.
+/// or shapes changed. Clearing `optional` drops an input's default, and clearing its name makes
+/// that default a constant. A request that was checked against `model` can be run on the copy.
 Model with_inputs(const Model& model, const std::vector<TensorInfo>& inputs);
 
 }  // namespace shapelane

@@ -21,9 +21,8 @@ Ort::Session load(const Model::Impl& model, Ort::SessionOptions& options) {
   if (!model.file.empty()) {
     return {ort_environment(), model.file.c_str(), options};
   }
-  if (!model.weights_folder.empty()) {
-    options.AddConfigEntry("session.model_external_initializers_file_folder_path",
-                           to_utf8(model.weights_folder).c_str());
+  if (!model.graph.external_files.empty() && !options.HasConfigEntry(weights_folder_setting)) {
+    options.AddConfigEntry(weights_folder_setting, to_utf8(model.weights_folder).c_str());
   }
   return {ort_environment(), model.bytes.data(), model.bytes.size(), options};
 }
@@ -97,9 +96,10 @@ OrtSession::OrtSession(const Setup& setup, Ort::SessionOptions options)
     : OrtSession(setup, setup.model, std::move(options)) {}
 
 OrtSession::OrtSession(const Setup& setup, const Model& variant, Ort::SessionOptions options)
-    : model_(setup.model) {
-  for (const TensorInfo& input : variant.inputs()) {
-    input_names_.push_back(input.name);
+    : model_(setup.model), input_names_(variant.impl().feed_names) {
+  const bool is_variant = &variant.impl() != &model_.impl();
+  if (!is_variant) {
+    input_names_ = names_of(model_.inputs());
   }
   try {
     if (!setup.options.trace_file.empty()) {
@@ -110,8 +110,10 @@ OrtSession::OrtSession(const Setup& setup, const Model& variant, Ort::SessionOpt
     placement_ = read_placement(session_, setup.dataflow);
     placement_.complaint = complaints.first();
   } catch (const Ort::Exception& error) {
-    fail_from_ort(ErrorCode::bad_model, "ONNX Runtime cannot load " + model_.impl().subject,
-                  error.what());
+    const bool by_compiler = error.GetOrtErrorCode() == ORT_EP_FAIL ||
+                             (is_variant && error.GetOrtErrorCode() == ORT_RUNTIME_EXCEPTION);
+    fail_from_ort(by_compiler ? ErrorCode::failed : ErrorCode::bad_model,
+                  "ONNX Runtime cannot load " + model_.impl().subject, error.what());
   }
 }
 

@@ -11,6 +11,10 @@
 
 namespace shapelane {
 
+/// Where a model in memory keeps its external weights.
+constexpr const char* weights_folder_setting =
+    "session.model_external_initializers_file_folder_path";
+
 /// The options that every provider starts from. `raw` options with a dot are session settings.
 Ort::SessionOptions session_options(const Setup& setup, const OptionMap& raw);
 

@@ -50,7 +50,7 @@ class CompiledExecutor final : public Executor {
     if (vendor_->needs_static_shapes() && !setup.padded.empty()) {
       judge_.emplace(setup);
     }
-    if (vendor_->group_size() > 0) {
+    if (vendor_->compiles_together()) {
       compile_all_buckets();
     }
     // One lane now, so that a provider which cannot take the model makes way for the next.

@@ -66,10 +66,11 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::compile(const Shapes& shapes
   std::vector<TensorInfo> inputs = setup_.model.inputs();
   std::vector<std::string> described;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
+    // To a compiler, an input with a default must be either a constant or an input.
     if (!shapes[i]) {
+      inputs[i].name.clear();
       continue;
     }
-    // A compiler takes a default for a constant, and would ignore the caller's value.
     inputs[i].optional = false;
     if (vendor_.needs_static_shapes()) {
       std::ranges::transform(*shapes[i], std::back_inserter(inputs[i].shape.emplace()),
@@ -80,7 +81,7 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::compile(const Shapes& shapes
   }
   const auto lane = std::make_shared<Lane>();
   lane->shapes = fmt::to_string(fmt::join(described, ", "));
-  about(fmt::format("compiling for {}", lane->shapes), [&] {
+  about(fmt::format("compiling {} for {}", lane->shapes, vendor_.name()), [&] {
     lane->session = vendor_.compile(inputs);
     require_real_work(lane->session->placement());
     judge_cpu_share(setup_, vendor_.name(), lane->session->placement());

@@ -23,11 +23,11 @@ class Vendor {
   /// Whether each lane takes one shape, or else all that the profiles allow.
   virtual bool needs_static_shapes() const = 0;
 
-  /// If not zero, the lanes are compiled as one group at load, and there are no others.
-  virtual std::size_t group_size() const { return 0; }
+  /// Whether all buckets must be compiled at load, one after another.
+  virtual bool compiles_together() const { return false; }
 
   /// Compiles the model with its inputs declared as `inputs`. Called by one thread at a time.
-  virtual std::unique_ptr<OrtSession> compile(const std::vector<TensorInfo>& inputs) = 0;
+  virtual std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) = 0;
 
   virtual std::vector<Tensor> run(const OrtSession& session, const Request& request) const {
     return session.run(request);

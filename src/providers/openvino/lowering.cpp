@@ -123,6 +123,24 @@ std::optional<std::string> reshape_input(const Setup& setup,
   return fmt::to_string(fmt::join(entries, ","));
 }
 
+OptionMap for_built_in(OptionMap options) {
+  // Given as keys, these go to the list itself, which ignores or refuses them (1.24.1).
+  const Target target = target_of(options);
+  if (!target.mode.empty() &&
+      (options.contains("num_of_threads") || options.contains("num_streams"))) {
+    OptionMap counts;
+    counts.insert(options.extract("num_of_threads"));
+    counts.insert(options.extract("num_streams"));
+    Json sections = Json::object();
+    for (const std::string& device : target.devices) {
+      Json& section = sections[device.substr(0, device.find('.'))] = properties_of(device, counts);
+      section.erase("INFERENCE_PRECISION_HINT");
+    }
+    options["load_config"] = sections.dump();
+  }
+  return options;
+}
+
 OptionMap for_plugin(const OptionMap& options) {
   // A section counts only under its device's exact name (plugin 1.8.1).
   const Target target = target_of(options);

@@ -24,6 +24,8 @@ std::vector<TensorInfo> with_plain_names(std::vector<TensorInfo> inputs);
 /// has a range.
 std::optional<std::string> reshape_input(const Setup& setup, const std::vector<TensorInfo>& inputs);
 
+OptionMap for_built_in(OptionMap options);
+
 /// The same options for the plugin, which ignores the built-in provider's keys.
 OptionMap for_plugin(const OptionMap& options);
 

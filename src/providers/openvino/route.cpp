@@ -113,7 +113,7 @@ OptionMap append_provider(const OrtLibrary& ort, const Model& model, const Setti
         fmt::format("{} {} {} {}", ort.version, is_built_in(ort), options, settings.raw);
     options["cache_dir"] = to_utf8(path_from_utf8(cache.mapped()) / fingerprint(model, context));
   }
-  OptionMap sent = is_built_in(ort) ? options : for_plugin(options);
+  OptionMap sent = is_built_in(ort) ? for_built_in(options) : for_plugin(options);
   const OptionMap all = provider_options(sent, settings.raw);
   const Complaints complaints;
   try {

@@ -22,7 +22,7 @@ class OpenVinoVendor final : public Vendor {
     return openvino::needs_static_shapes(settings_.options);
   }
 
-  std::unique_ptr<OrtSession> compile(const std::vector<TensorInfo>& inputs) override {
+  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
     const std::vector<TensorInfo> renamed = with_plain_names(inputs);
     const auto bounds = needs_static_shapes() ? std::nullopt : reshape_input(setup_, renamed);
     if (!bounds) {

@@ -1,5 +1,8 @@
 #include "providers/qnn/vendor.hpp"
 
+#include <algorithm>
+#include <mutex>
+
 #include "core/rewrite.hpp"
 #include "padding/buckets.hpp"
 #include "providers/compiled/executor.hpp"
@@ -22,26 +25,48 @@ bool only_records(const OptionMap& options) {
          backend.find("QnnIr") != std::string::npos;
 }
 
+/// QNN keeps the context that a group of sessions shares in one place for the whole process.
+std::mutex forming_a_group;
+
 class QnnVendor final : public Vendor {
  public:
   QnnVendor(const Setup& setup, const Settings& settings)
       : setup_(setup), settings_(settings), all_(provider_options(settings.options, settings.raw)) {
+    // A missing library shows now, even where no shape is known to compile for.
+    Ort::SessionOptions trial;
+    append_provider(load_ort(), settings, trial);
     if (settings.options.contains(share_contexts)) {
       group_size_ = all_buckets(setup, most_compiled_lanes).value().size();
       scratch_.emplace(fs::temp_directory_path());
+      open_group_ = std::unique_lock(forming_a_group);
+    }
+  }
+
+  ~QnnVendor() override {
+    // A group that is left open takes in the next session's lanes, and aborts the process at exit.
+    if (open_group_ && compiled_ > 0) {
+      try {
+        compiled_ = group_size_ - 1;
+        compile(setup_.model.inputs());
+      } catch (const std::exception&) {
+        // Creating the provider has closed the group, whatever became of the model.
+      }
     }
   }
 
   std::string_view name() const override { return "qnn"; }
   bool needs_static_shapes() const override { return true; }
-  std::size_t group_size() const override { return group_size_; }
+  bool compiles_together() const override { return group_size_ > 0; }
 
-  std::unique_ptr<OrtSession> compile(const std::vector<TensorInfo>& inputs) override {
+  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
     OptionMap raw = settings_.raw;
     ++compiled_;
+    const std::unique_lock closing =
+        compiled_ == group_size_ ? std::move(open_group_) : std::unique_lock<std::mutex>();
     if (compiled_ <= group_size_) {
       raw["ep.context_enable"] = raw[share_contexts] = "1";
       raw["ep.stop_share_ep_contexts"] = spell(compiled_ == group_size_);
+      set_apart(inputs, raw);
       raw.emplace(context_file, to_utf8(scratch_->path() / "context.onnx"));
     }
     if (raw.contains(context_file) && compiled_ > 1) {
@@ -80,12 +105,29 @@ class QnnVendor final : public Vendor {
   }
 
  private:
+  /// Graphs in one context need names of their own. ONNX Runtime makes those from a hash of the
+  /// folder of external weights, if there is one, and otherwise of the inputs' and nodes' names.
+  void set_apart(std::vector<TensorInfo>& inputs, OptionMap& raw) const {
+    const Model::Impl& model = setup_.model.impl();
+    const auto given = std::ranges::find(inputs, false, &TensorInfo::optional);
+    if (!model.graph.external_files.empty()) {
+      fs::path folder = model.weights_folder;
+      for (std::size_t i = 0; i < compiled_; ++i) {
+        folder /= ".";
+      }
+      raw[weights_folder_setting] = to_utf8(folder);
+    } else if (compiled_ > 1 && given != inputs.end()) {
+      given->name += fmt::format("_lane{}", compiled_);
+    }
+  }
+
   const Setup& setup_;
   Settings settings_;
   OptionMap all_;
   std::size_t group_size_{};
   std::size_t compiled_{};
   std::optional<TemporaryFolder> scratch_;
+  std::unique_lock<std::mutex> open_group_;
 };
 
 }  // namespace
