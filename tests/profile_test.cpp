@@ -1,3 +1,4 @@
+#include <cmath>
 #include <random>
 
 #include "helpers.hpp"
@@ -64,8 +65,8 @@ TEST(Profile, AFailedCallChangesNothing) {
 
 TEST(Profile, EveryMismatchWithTheModelIsListedAtOnce) {
   expect_error(ErrorCode::bad_setup,
-               {"no dynamic dimension 'PP'", "did you mean 'P'?", "has no axis 3",
-                "fixed at 2", "already 1:2:3"},
+               {"no dynamic dimension 'PP'", "did you mean 'P'?", "has no axis 3", "fixed at 2",
+                "already 1:2:3"},
                [] {
                  inspect(Model(model_file("append")),
                          with_profiles({"PP=1,new:3=1,new:2=5,P=1:2:3,past:1=4"}));
@@ -105,6 +106,94 @@ TEST(Profile, BoundsAnonymousDimensionsByInputAndAxis) {
   expect_error(ErrorCode::bad_input, {"input 'c' has 3 on axis 0"}, [&] {
     session.run({{"a", one}, {"b", one}, {"c", floats({1, 2, 3})}, {"d", one}});
   });
+}
+
+TEST(Profile, KeepsDimensionsAndValuesByInputAndSelector) {
+  Profile profile;
+  EXPECT_TRUE(profile.is_valid());
+  profile.set_dimensions("x", Selector::max, {4, 3})
+      .set_shape_values("size", Selector::opt, std::vector<std::int32_t>{-1, 2})
+      .set_extra_memory_target(0.1F);
+  EXPECT_EQ(profile.dimensions("x", Selector::max), Shape({4, 3}));
+  EXPECT_EQ(profile.dimensions("x", Selector::min), std::nullopt);
+  EXPECT_EQ(profile.shape_values("size", Selector::opt), Shape({-1, 2}));
+  EXPECT_THAT(profile.inputs(), ElementsAre("size", "x"));
+  EXPECT_FALSE(profile.is_valid());
+  EXPECT_EQ(profile.to_string(),
+            "x=shape(unset:unset:4x3),size=values(unset:-1x2:unset),extra_memory_target(0.1)");
+  EXPECT_EQ(Profile::parse(profile.to_string()), profile);
+}
+
+TEST(Profile, AFailedSetNamesTheCallTheInputAndTheReason) {
+  const Profile before = Profile::parse("size=values(1:2:3)");
+  Profile profile = before;
+  expect_error(ErrorCode::bad_setup, {"set_dimensions('x', min): [-1] has a negative size"},
+               [&] { profile.set_dimensions("x", Selector::min, {-1}); });
+  expect_error(ErrorCode::bad_setup, {"set_shape_values('size', opt): opt [4] is above max [3]"},
+               [&] { profile.set_shape_values("size", Selector::opt, {4}); });
+  expect_error(ErrorCode::bad_setup, {"\\x00"}, [&] {
+    profile.set_dimensions({"a\0b", 3}, Selector::min, {1});
+  });
+  expect_error(ErrorCode::bad_setup, {"0 to 1"},
+               [&] { profile.set_extra_memory_target(std::nanf("")); });
+  EXPECT_EQ(profile, before);
+}
+
+TEST(Profile, ResolvingSpellsOutInputsOrListsEveryFault) {
+  const Model model(model_file("reshape"));
+  EXPECT_EQ(Profile::parse("N=1:2:3,size=values(1x1)").resolve(model).to_string(),
+            "x=shape(1:2:3),size=values(1x1)");
+  expect_error(
+      ErrorCode::bad_setup,
+      {"no input 'y'", "leaves out the dimension 'N'", "leaves out the values of input 'size'"},
+      [&] { Profile::parse("y=shape(1)").resolve(model); });
+  expect_error(
+      ErrorCode::bad_setup,
+      {"has rank 2, but the model has rank 1", "not a shape tensor", "fixed at 2", "has 1 of them"},
+      [&] {
+        Profile::parse("x=shape(1x1),x=values(1),size=shape(3),size=values(1)").resolve(model);
+      });
+  expect_error(ErrorCode::bad_setup, {"'N' cannot be 1:2:4, as it is already 1:2:3"}, [] {
+    Profile::parse("a=shape(1:2:3),b=shape(1:2:4)").resolve(Model(model_file("add_int64")));
+  });
+}
+
+TEST(Profile, BoundsTheValuesOfAShapeTensor) {
+  const Session session(model_file("expand"),
+                        with_profiles({"size=values(2x2:2x3:4x4),extra_memory_target(0.5)"}));
+  session.warm_up();
+  EXPECT_EQ(session.report().warm_up_runs, 3);
+  EXPECT_THAT(session.report().warnings, ElementsAre(HasSubstr("no such option")));
+  expect_error(ErrorCode::bad_input,
+               {"input 'size' has 5 as element 1, but the profile allows 2 to 4",
+                "size=values(2x2:2x3:4x5)"},
+               [&] {
+                 session.run({{"x", floats({1})}, {"size", integers({2, 5})}});
+               });
+}
+
+TEST(Profile, TheBestIsTheNearestThatFits) {
+  const Model model(model_file("softmax"));
+  const std::vector profiles = with_profiles({"N=1:2:8,L=4", "x=shape(4x4:8x4:16x4)"}).profiles;
+  EXPECT_EQ(best_profile(model, profiles, zeros({5, 4})), 0);
+  EXPECT_EQ(best_profile(model, profiles, zeros({6, 4})), 1);
+  EXPECT_EQ(best_profile(model, profiles, zeros({6, 5})), std::nullopt);
+  EXPECT_EQ(best_profile(model, profiles, zeros({6})), std::nullopt);
+}
+
+TEST(Profile, ReadsTrtexecsShapeLists) {
+  const auto read = [](const char* model, const char* min, const char* opt, const char* max) {
+    return Profile::parse_shapes(Model(model_file(model)), min, opt, max).at(0).to_string();
+  };
+  EXPECT_EQ(read("odd_names", "", "in:0:1x3, 'x,y':2x3", ""), "in:0=shape(1x3),'x,y'=shape(2x3)");
+  EXPECT_EQ(read("add_int64", "*:1", "", "*:8,b:9"), "a=shape(1:8:8),b=shape(1:9:9)");
+  EXPECT_EQ(read("scalars", "", "x:2,gain:scalar", "x:3"), "gain=shape(scalar),x=shape(2:2:3)");
+  EXPECT_EQ(read("expand", "size:1x1", "size:2x3", ""), "size=values(1x1:2x3:2x3)");
+  expect_error(ErrorCode::bad_setup,
+               {"the min shapes: the model has no input 'q*'", "'2y3' is not a shape"},
+               [&] { read("softmax", "q*:1", "x:2y3", ""); });
+  expect_error(ErrorCode::bad_setup, {"input 'b' for 1 of 2 profiles"},
+               [&] { read("add_int64", "a:1,b:1,a:2", "", ""); });
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
 #include "core/bounds.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cmath>
+#include <utility>
 
 #include "core/model.hpp"
+#include "core/points.hpp"
+#include "core/shape_tensors.hpp"
+#include "support/elements.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -66,6 +70,88 @@ void set_range(Bounds& bounds, const std::string& label, Range range) {
   }
 }
 
+/// One range for each of the numbers. Throws unless all three points are there and in order.
+std::vector<Range> to_ranges(const Points& points) {
+  if (const std::optional<std::string> flaw = find_flaw(points)) {
+    fail(ErrorCode::bad_setup, *flaw);
+  }
+  std::vector<Range> ranges;
+  for (std::size_t i = 0; i < points[0]->size(); ++i) {
+    ranges.push_back({(*points[0])[i], (*points[1])[i], (*points[2])[i]});
+  }
+  return ranges;
+}
+
+std::vector<Range> axis_ranges(const Points& points, const TensorInfo& input) {
+  std::vector<Range> ranges = to_ranges(points);
+  if (!input.shape) {
+    fail(ErrorCode::bad_setup, "the model does not declare its rank", "export it with a shape");
+  }
+  if (ranges.size() != input.shape->size()) {
+    fail(ErrorCode::bad_setup, fmt::format("the profile has rank {}, but the model has rank {}: {}",
+                                           ranges.size(), input.shape->size(), describe(input)));
+  }
+  return ranges;
+}
+
+std::vector<Range> value_ranges(const Points& points, const Model& model, const TensorInfo& input) {
+  if (!is_shape_tensor(model, input)) {
+    fail(ErrorCode::bad_setup, "it is not a shape tensor",
+         "that is an int32 or int64 input of fixed size, whose values decide a tensor's shape");
+  }
+  std::vector<Range> ranges = to_ranges(points);
+  if (const std::size_t count = element_count(*fixed_shape(input)); ranges.size() != count) {
+    fail(ErrorCode::bad_setup, fmt::format("the profile has {} of them, but the model has {}: {}",
+                                           ranges.size(), count, describe(input)));
+  }
+  for (const Range& range : ranges) {
+    if (input.type == DataType::int32 &&
+        !(std::in_range<std::int32_t>(range.min) && std::in_range<std::int32_t>(range.max))) {
+      fail(ErrorCode::bad_setup, fmt::format("{} to {} does not fit int32", range.min, range.max));
+    }
+  }
+  return ranges;
+}
+
+void match_input(const Profile& profile, const Model& model, std::size_t input, Bounds& bounds,
+                 Faults& faults) {
+  const TensorInfo& info = model.inputs()[input];
+  const auto attempt = [&](std::string_view what, const auto& step) {
+    faults.attempt([&] { about(fmt::format("the {} of input {}", what, quote(info.name)), step); });
+  };
+  if (const Points points = dimensions_of(profile, info.name); points != Points()) {
+    std::vector<Range> ranges;
+    attempt("dimensions", [&] { ranges = axis_ranges(points, info); });
+    for (std::size_t axis = 0; axis < ranges.size(); ++axis) {
+      const std::string label = bounds.inputs[input][axis].label;
+      attempt("dimensions", [&] { set_range(bounds, label, ranges[axis]); });
+    }
+  }
+  if (const Points points = shape_values_of(profile, info.name); points != Points()) {
+    attempt("shape values", [&] { bounds.values[input] = value_ranges(points, model, info); });
+  }
+}
+
+/// Calls `visit` with each bounded size and shape value, whether or not it is in its range.
+template <class Visit>
+void for_each_number(const Bounds& bounds, std::span<const Tensor* const> inputs,
+                     const Visit& visit) {
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    const Tensor* const tensor = inputs[input];
+    for (std::size_t axis = 0; tensor != nullptr && axis < bounds.inputs[input].size(); ++axis) {
+      if (const std::optional<Range>& range = bounds.inputs[input][axis].range) {
+        visit(Outlier{input, axis, false, tensor->shape()[axis], *range});
+      }
+    }
+  }
+  for (const auto& [input, ranges] : bounds.values) {
+    const Numbers values = inputs[input] != nullptr ? read_shape_values(*inputs[input]) : Numbers();
+    for (std::size_t i = 0; i < std::min(values.size(), ranges.size()); ++i) {
+      visit(Outlier{input, i, true, values[i], ranges[i]});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> Bounds::left_out() const {
@@ -88,6 +174,14 @@ Shape Bounds::shape_at(std::size_t input, std::int64_t Range::*point) const {
   return shape;
 }
 
+Numbers Bounds::values_at(std::size_t input, std::int64_t Range::*point) const {
+  Numbers numbers;
+  for (const Range& range : values.at(input)) {
+    numbers.push_back(range.*point);
+  }
+  return numbers;
+}
+
 Bounds match(const Profile& profile, const Model& model, Faults& faults) {
   const Bounds declared = declared_bounds(model);
   Bounds bounds = declared;
@@ -95,7 +189,71 @@ Bounds match(const Profile& profile, const Model& model, Faults& faults) {
     faults.attempt(
         [&] { set_range(bounds, label_for(entry.first, model, declared), entry.second); });
   }
+  for (const std::string& name : profile.inputs()) {
+    if (const std::optional<std::size_t> input = index_of(model.inputs(), name)) {
+      match_input(profile, model, *input, bounds, faults);
+    } else {
+      faults.add(fmt::format("the model has no input {}", quote(name)),
+                 suggest(name, names_of(model.inputs())));
+    }
+  }
   return bounds;
+}
+
+void require_complete(const Profile& profile, const Bounds& bounds, const Model& model,
+                      std::string_view subject, Faults& faults) {
+  // What the profile gives wrongly is a fault already.
+  std::vector<std::string> labels = bounds.left_out();
+  for (std::size_t input = 0; input < model.inputs().size(); ++input) {
+    const TensorInfo& info = model.inputs()[input];
+    if (dimensions_of(profile, info.name) != Points()) {
+      for (const Bounds::Axis& axis : bounds.inputs[input]) {
+        std::erase(labels, axis.label);
+      }
+    } else if (!info.shape) {
+      faults.add(fmt::format("{} cannot bound input {}, whose rank the model does not declare",
+                             subject, quote(info.name)),
+                 "export it with a shape");
+    }
+    if (shape_values_of(profile, info.name) == Points() && is_shape_tensor(model, info)) {
+      faults.add(fmt::format("{} leaves out the values of input {}, which decide a tensor's shape",
+                             subject, quote(info.name)),
+                 fmt::format("add {}=values(MIN:OPT:MAX), with an x between elements",
+                             printable(info.name)));
+    }
+  }
+  for (const std::string& label : labels) {
+    faults.add(fmt::format("{} leaves out the dimension {}", subject, quote(label)),
+               fmt::format("add {}=MIN:OPT:MAX", printable(label)));
+  }
+}
+
+std::optional<Outlier> first_outlier(const Bounds& bounds, std::span<const Tensor* const> inputs) {
+  std::optional<Outlier> first;
+  for_each_number(bounds, inputs, [&](const Outlier& each) {
+    if (!first && (each.number < each.range.min || each.number > each.range.max)) {
+      first = each;
+    }
+  });
+  return first;
+}
+
+std::optional<std::size_t> nearest(std::span<const Bounds> all,
+                                   std::span<const Tensor* const> inputs) {
+  std::optional<std::size_t> best;
+  double least = HUGE_VAL;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    // Shape values may be further apart than an int64 can count.
+    double distance = first_outlier(all[i], inputs) ? HUGE_VAL : 0;
+    for_each_number(all[i], inputs, [&](const Outlier& each) {
+      distance += std::abs(static_cast<double>(each.number) - static_cast<double>(each.range.opt));
+    });
+    if (distance < least) {
+      best = i;
+      least = distance;
+    }
+  }
+  return best;
 }
 
 }  // namespace shapelane

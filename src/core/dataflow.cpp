@@ -17,7 +17,13 @@ bool is_random(const Graph::Node& node) {
          (node.op == "Dropout" && node.inputs.size() > 2 && !node.inputs[2].empty());
 }
 
-/// Whether the values in a node's input decide the shape of its output.
+std::string describe_node(const Graph::Node& node) {
+  return node.name.empty() ? fmt::format("a {} node", printable(node.op))
+                           : fmt::format("the {} node {}", printable(node.op), quote(node.name));
+}
+
+}  // namespace
+
 bool sets_shape(const Graph::Node& node, std::size_t input) {
   constexpr auto by_any_input = std::to_array<std::string_view>(
       {"ConstantOfShape", "NonMaxSuppression", "NonZero", "Range", "Unique"});
@@ -33,13 +39,6 @@ bool sets_shape(const Graph::Node& node, std::size_t input) {
   return input == 1 &&
          (node.op.starts_with("Reduce") || std::ranges::count(by_second_input, node.op) > 0);
 }
-
-std::string describe_node(const Graph::Node& node) {
-  return node.name.empty() ? fmt::format("a {} node", printable(node.op))
-                           : fmt::format("the {} node {}", printable(node.op), quote(node.name));
-}
-
-}  // namespace
 
 Dataflow::Dataflow(const Graph& graph) : graph_(&graph) {
   // A walk from the sources, not a pass in order: files are not always topologically sorted.

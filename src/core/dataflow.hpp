@@ -16,6 +16,9 @@ struct PlacedNode {
   std::string op;
 };
 
+/// Whether the values in a node's input decide the shape of its output.
+bool sets_shape(const Graph::Node& node, std::size_t input);
+
 /// Tells a model's real computation, which depends on the values in a request, from the
 /// arithmetic on shapes and constants around it.
 class Dataflow {

@@ -1,102 +1,166 @@
 #include <shapelane/profile.hpp>
 
+#include <algorithm>
+#include <set>
+
+#include "core/bounds.hpp"
+#include "core/model.hpp"
+#include "core/points.hpp"
+#include "core/shape_tensors.hpp"
 #include "support/faults.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
 namespace {
 
-[[noreturn]] void refuse(std::string_view what) {
-  fail(ErrorCode::bad_setup, what,
-       "write NAME=MIN:OPT:MAX or NAME=SIZE, with commas between: batch=1:8:64,length=128");
+using PointsByInput = std::map<std::string, Points, std::less<>>;
+
+[[noreturn]] void refuse(std::string_view what) { fail(ErrorCode::bad_setup, what); }
+
+/// TensorRT and ONNX Runtime would cut a name short at a NUL.
+bool is_name(std::string_view name) {
+  return !name.empty() && name.find('\0') == std::string_view::npos;
 }
 
-/// Removes a name and its `=` from the front of `text`.
-std::string take_name(std::string_view& text) {
-  std::string name;
-  if (text.starts_with('\'')) {
-    while (text.starts_with('\'')) {
-      const std::size_t end = text.find('\'', 1);
-      if (end == std::string_view::npos) {
-        refuse("a quote is not closed");
-      }
-      const bool doubled = text.substr(end + 1).starts_with('\'');
-      name += text.substr(1, doubled ? end : end - 1);
-      text.remove_prefix(end + 1);
+std::optional<Numbers> get(const PointsByInput& all, std::string_view input, Selector selector) {
+  const auto found = all.find(input);
+  const auto index = static_cast<std::size_t>(selector);
+  return found == all.end() || index >= selectors.size() ? std::nullopt : found->second[index];
+}
+
+/// Stores `numbers`, unless `check` throws at the sight of the input's points as they would be.
+template <class Check>
+void set(std::string_view call, PointsByInput& all, std::string_view input, Selector selector,
+         Numbers numbers, const Check& check) {
+  about(fmt::format("{}({}, {})", call, quote(input), to_string(selector)), [&] {
+    const auto index = static_cast<std::size_t>(selector);
+    if (!is_name(input)) {
+      refuse("that is not an input's name");
     }
-    text = trim(text);
-  } else {
-    const std::string_view entry = text.substr(0, text.find(','));
-    const std::size_t end = std::min(entry.rfind('='), entry.size());
-    name = trim(entry.substr(0, end));
-    text.remove_prefix(end);
-  }
-  if (!text.starts_with('=')) {
-    refuse(fmt::format("{} has no '='", quote(name)));
-  }
-  text.remove_prefix(1);
-  return name;
-}
-
-Range parse_range(std::string_view text) {
-  std::vector<std::int64_t> sizes;
-  for (const std::string_view part : split(text, ':')) {
-    const std::optional<std::int64_t> size = parse_integer(part);
-    if (!size) {
-      refuse(fmt::format("{} is not a whole number", quote(part)));
+    if (index >= selectors.size()) {
+      refuse("the selector must be min, opt or max");
     }
-    sizes.push_back(*size);
-  }
-  if (sizes.size() != 1 && sizes.size() != 3) {
-    refuse(fmt::format("{} has {} numbers, not 1 or 3", quote(text), sizes.size()));
-  }
-  return {sizes.front(), sizes[sizes.size() / 2], sizes.back()};
-}
-
-std::string spell_name(const std::string& name) {
-  const bool plain = name.find_first_of(",'") == std::string::npos && trim(name) == name;
-  return plain ? name : fmt::format("'{}'", fmt::join(split(name, '\''), "''"));
+    const auto earlier = all.find(input);
+    Points points = earlier == all.end() ? Points() : earlier->second;
+    points[index] = std::move(numbers);
+    check(*points[index], points);
+    all.insert_or_assign(std::string(input), std::move(points));
+  });
 }
 
 }  // namespace
 
-Profile Profile::parse(std::string_view text) {
-  return about("profile " + quote(text), [&] {
-    Profile profile;
-    for (std::string_view rest = trim(text); !rest.empty(); rest = trim(rest)) {
-      const std::string name = take_name(rest);
-      const std::string_view sizes = rest.substr(0, rest.find(','));
-      rest.remove_prefix(std::min(sizes.size() + 1, rest.size()));
-      if (profile.ranges_.contains(name)) {
-        fail(ErrorCode::bad_setup, fmt::format("{} is given twice", quote(name)));
-      }
-      profile.set_range(name, parse_range(sizes));
-    }
-    return profile;
-  });
-}
-
-std::string Profile::to_string() const {
-  std::vector<std::string> entries;
-  for (const auto& [name, range] : ranges_) {
-    entries.push_back(range.min == range.max ? fmt::format("{}={}", spell_name(name), range.min)
-                                             : fmt::format("{}={}:{}:{}", spell_name(name),
-                                                           range.min, range.opt, range.max));
-  }
-  return fmt::to_string(fmt::join(entries, ","));
-}
-
 Profile& Profile::set_range(std::string_view dimension, Range range) {
-  if (dimension.empty() || dimension.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::bad_setup, fmt::format("{} is not a dimension's name", quote(dimension)));
+  if (!is_name(dimension)) {
+    refuse(fmt::format("{} is not a dimension's name", quote(dimension)));
   }
   if (range.min < 0 || range.min > range.opt || range.opt > range.max) {
-    fail(ErrorCode::bad_setup,
-         fmt::format("{} has the range {}:{}:{}, but a range needs 0 <= min <= opt <= max",
-                     quote(dimension), range.min, range.opt, range.max));
+    refuse(fmt::format("{} has the range {}:{}:{}, but a range needs 0 <= min <= opt <= max",
+                       quote(dimension), range.min, range.opt, range.max));
   }
   ranges_.insert_or_assign(std::string(dimension), range);
   return *this;
+}
+
+Profile& Profile::set_dimensions(std::string_view input, Selector selector, Shape sizes) {
+  // As in TensorRT, order and equal ranks wait for `is_valid`, so that edits can come in any order.
+  const auto check = [](const Shape& shape, const Points& /*points*/) {
+    if (shape.size() > most_axes) {
+      refuse(fmt::format("{} has rank {}, and the most is {}", describe(shape), shape.size(),
+                         most_axes));
+    }
+    if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
+      refuse(fmt::format("{} has a negative size", describe(shape)));
+    }
+  };
+  set("set_dimensions", dimensions_, input, selector, std::move(sizes), check);
+  return *this;
+}
+
+std::optional<Shape> Profile::dimensions(std::string_view input, Selector selector) const {
+  return get(dimensions_, input, selector);
+}
+
+Profile& Profile::set_shape_values(std::string_view input, Selector selector, Numbers values) {
+  const auto check = [](const Numbers& numbers, const Points& points) {
+    if (numbers.empty() || numbers.size() > most_shape_values) {
+      refuse(fmt::format("there are {} values, not 1 to {}", numbers.size(), most_shape_values));
+    }
+    if (const std::optional<std::string> conflict = find_conflict(points)) {
+      refuse(*conflict);
+    }
+  };
+  set("set_shape_values", shape_values_, input, selector, std::move(values), check);
+  return *this;
+}
+
+std::optional<Numbers> Profile::shape_values(std::string_view input, Selector selector) const {
+  return get(shape_values_, input, selector);
+}
+
+std::vector<std::string> Profile::inputs() const {
+  std::set<std::string> names;
+  for (const PointsByInput* all : {&dimensions_, &shape_values_}) {
+    for (const auto& [name, points] : *all) {
+      names.insert(name);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+Profile& Profile::set_extra_memory_target(float target) {
+  if (!(target >= 0 && target <= 1)) {
+    refuse(fmt::format("set_extra_memory_target: {} is not from 0 to 1", target));
+  }
+  extra_memory_target_ = target;
+  return *this;
+}
+
+bool Profile::is_valid() const {
+  const auto flawed = [](const auto& entry) { return find_flaw(entry.second).has_value(); };
+  return std::ranges::none_of(dimensions_, flawed) && std::ranges::none_of(shape_values_, flawed);
+}
+
+Profile Profile::resolve(const Model& model) const {
+  Faults faults;
+  const Bounds bounds = match(*this, model, faults);
+  require_complete(*this, bounds, model, "the profile", faults);
+  faults.raise();
+  Profile resolved;
+  resolved.extra_memory_target_ = extra_memory_target_;
+  for (std::size_t input = 0; input < model.inputs().size(); ++input) {
+    const TensorInfo& info = model.inputs()[input];
+    for (std::size_t i = 0; i < selectors.size(); ++i) {
+      if (bounds.values.contains(input)) {
+        resolved.set_shape_values(info.name, selectors[i],
+                                  bounds.values_at(input, range_points[i]));
+      } else if (!fixed_shape(info)) {
+        resolved.set_dimensions(info.name, selectors[i], bounds.shape_at(input, range_points[i]));
+      }
+    }
+  }
+  return resolved;
+}
+
+std::optional<std::size_t> best_profile(const Model& model, std::span<const Profile> profiles,
+                                        const Tensors& request) {
+  Faults faults;
+  std::vector<Bounds> all;
+  for (const Profile& profile : profiles) {
+    all.push_back(match(profile, model, faults));
+  }
+  faults.raise();
+  std::vector<const Tensor*> inputs;
+  for (const TensorInfo& info : model.inputs()) {
+    const auto given = request.find(info.name);
+    const Tensor* const tensor = given == request.end() ? nullptr : &given->second;
+    if (tensor == nullptr ? !info.optional
+                          : info.shape && info.shape->size() != tensor->shape().size()) {
+      return std::nullopt;
+    }
+    inputs.push_back(tensor);
+  }
+  return nearest(all, inputs);
 }
 
 }  // namespace shapelane

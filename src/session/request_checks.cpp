@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/points.hpp"
 #include "support/elements.hpp"
 #include "support/text.hpp"
 
@@ -55,40 +56,61 @@ struct Place {
   std::size_t axis;
 };
 
-std::optional<Place> first_outside(const Bounds& bounds, const Request& request) {
-  for (std::size_t input = 0; input < request.inputs.size(); ++input) {
-    const Tensor* const tensor = request.inputs[input];
-    for (std::size_t axis = 0; tensor != nullptr && axis < bounds.inputs[input].size(); ++axis) {
-      const std::optional<Range>& range = bounds.inputs[input][axis].range;
-      if (range && (tensor->shape()[axis] < range->min || tensor->shape()[axis] > range->max)) {
-        return Place{input, axis};
+/// As in `input 'x' has 9 on axis 1 (length)`.
+std::string describe_outlier(const Model& model, const Bounds& bounds, const Outlier& outlier) {
+  const std::string place =
+      outlier.is_value ? fmt::format("as element {}", outlier.index)
+                       : fmt::format("on axis {} ({})", outlier.index,
+                                     printable(bounds.inputs[outlier.input][outlier.index].label));
+  return fmt::format("input {} has {} {}", quote(model.inputs()[outlier.input].name),
+                     outlier.number, place);
+}
+
+/// The part of a profile that would let the outlier in.
+Profile widened(const Model& model, Bounds bounds, const Outlier& outlier) {
+  const Range wider = {std::min(outlier.range.min, outlier.number), outlier.range.opt,
+                       std::max(outlier.range.max, outlier.number)};
+  Profile profile;
+  if (!outlier.is_value) {
+    return profile.set_range(bounds.inputs[outlier.input][outlier.index].label, wider);
+  }
+  bounds.values[outlier.input][outlier.index] = wider;
+  for (std::size_t i = 0; i < selectors.size(); ++i) {
+    profile.set_shape_values(model.inputs()[outlier.input].name, selectors[i],
+                             bounds.values_at(outlier.input, range_points[i]));
+  }
+  return profile;
+}
+
+void check_shape_tensors_on_host(const Setup& setup, const Request& request) {
+  for (const Bounds& bounds : setup.bounds) {
+    for (const auto& [input, ranges] : bounds.values) {
+      if (const Tensor* const tensor = request.inputs[input];
+          tensor != nullptr && tensor->device() != Device{}) {
+        refuse(fmt::format("input {} is on {}, where its values cannot be held to the profile",
+                           quote(setup.model.inputs()[input].name), describe(tensor->device())),
+               "keep shape tensors on the host");
       }
     }
   }
-  return std::nullopt;
 }
 
 void check_profiles(const Setup& setup, const Request& request) {
-  const auto fits = [&](const Bounds& bounds) { return !first_outside(bounds, request); };
+  check_shape_tensors_on_host(setup, request);
+  const auto fits = [&](const Bounds& bounds) { return !first_outlier(bounds, request.inputs); };
   if (setup.bounds.empty() || std::ranges::any_of(setup.bounds, fits)) {
     return;
   }
   std::vector<std::string> lines;
   std::string hint;
   for (const Bounds& bounds : setup.bounds) {
-    const auto [input, axis] = first_outside(bounds, request).value();
-    const std::string& label = bounds.inputs[input][axis].label;
-    const Range range = bounds.inputs[input][axis].range.value();
-    const std::int64_t size = request.inputs[input]->shape()[axis];
+    const Outlier outlier = first_outlier(bounds, request.inputs).value();
     lines.push_back(fmt::format(
-        "input {} has {} on axis {} ({}), but {} allows {} to {}",
-        quote(setup.model.inputs()[input].name), size, axis, printable(label),
+        "{}, but {} allows {} to {}", describe_outlier(setup.model, bounds, outlier),
         setup.bounds.size() == 1 ? "the profile" : fmt::format("profile {}", lines.size() + 1),
-        range.min, range.max));
-    Profile wider;
-    wider.set_range(label, {std::min(range.min, size), range.opt, std::max(range.max, size)});
+        outlier.range.min, outlier.range.max));
     hint = fmt::format("widen it to {} in --profile, or change the input",
-                       shell_word(wider.to_string()));
+                       shell_word(widened(setup.model, bounds, outlier).to_string()));
   }
   if (lines.size() == 1) {
     refuse(lines.front(), hint);

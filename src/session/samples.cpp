@@ -19,7 +19,12 @@ std::vector<Tensors> corner_samples(const Setup& setup) {
       Tensors sample;
       std::vector<Shape> shapes;
       for (std::size_t i = 0; i < bounds.inputs.size(); ++i) {
-        if (const TensorInfo& input = setup.model.inputs()[i]; !input.optional) {
+        const TensorInfo& input = setup.model.inputs()[i];
+        if (bounds.values.contains(i)) {
+          const Tensor values(bounds.shape_at(i, point),
+                              shapes.emplace_back(bounds.values_at(i, point)));
+          sample[input.name] = convert(values, input.type);
+        } else if (!input.optional) {
           sample[input.name] = ones(input.type, shapes.emplace_back(bounds.shape_at(i, point)));
         }
       }
