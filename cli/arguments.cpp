@@ -1,5 +1,6 @@
 #include "arguments.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include <shapelane/session.hpp>
@@ -69,7 +70,39 @@ void add_pad_value(std::string_view word, SessionOptions& options, Faults& fault
   options.pad_values[std::string(word.substr(0, equals))] = value;
 }
 
+void add_shape_lists(const SetupFlags& flags, Plan& plan, Faults& faults) {
+  auto lists = flags.shape_lists;
+  if (!flags.has_profiles() && !flags.request_shapes.empty()) {
+    lists[1] = {flags.request_shapes};
+  }
+  const std::size_t count = std::max({lists[0].size(), lists[1].size(), lists[2].size()});
+  if (count == 0) {
+    return;
+  }
+  for (std::vector<std::string>& list : lists) {
+    if (!list.empty() && list.size() != count) {
+      faults.add(fmt::format("--min-shapes, --opt-shapes and --max-shapes come {}, {} and {} times",
+                             flags.shape_lists[0].size(), flags.shape_lists[1].size(),
+                             flags.shape_lists[2].size()),
+                 "give each once for every profile, or not at all");
+      return;
+    }
+    list.resize(count);
+  }
+  const Model model(plan.model);
+  for (std::size_t i = 0; i < count; ++i) {
+    faults.attempt([&] {
+      std::ranges::copy(Profile::parse_shapes(model, lists[0][i], lists[1][i], lists[2][i]),
+                        std::back_inserter(plan.options.profiles));
+    });
+  }
+}
+
 }  // namespace
+
+bool SetupFlags::has_profiles() const {
+  return !profiles.empty() || shape_lists != decltype(shape_lists)();
+}
 
 Plan SetupFlags::to_plan() const {
   const std::filesystem::path file = path_from_utf8(model);
@@ -79,12 +112,13 @@ Plan SetupFlags::to_plan() const {
   if (!providers.empty()) {
     options.providers = read_providers(providers, faults);
   }
-  if (!profiles.empty()) {
+  if (has_profiles() || !request_shapes.empty()) {
     options.profiles.clear();
   }
   for (const std::string& profile : profiles) {
     faults.attempt([&] { options.profiles.push_back(Profile::parse(profile)); });
   }
+  add_shape_lists(*this, plan, faults);
   if (!pad.empty()) {
     options.pad = pad;
   }

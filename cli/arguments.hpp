@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,10 @@ struct SetupFlags {
   std::string model;
   std::vector<ProviderFlag> providers;
   std::vector<std::string> profiles;
+  /// trtexec's lists for min, opt and max. The k-th of each makes one more profile.
+  std::array<std::vector<std::string>, 3> shape_lists;
+  /// trtexec's `--shapes`: the request that `bench` makes up, and the profile if none is given.
+  std::string request_shapes;
   std::vector<std::string> pad;
   std::vector<std::string> pad_values;
   std::optional<double> tolerance;
@@ -28,6 +33,9 @@ struct SetupFlags {
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
   bool strict{};
+
+  /// Whether any flag but `--shapes` gives a profile.
+  bool has_profiles() const;
 
   /// The plan that MODEL names, or a new one, with the flags laid over it. Throws `bad_setup`.
   Plan to_plan() const;

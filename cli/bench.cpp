@@ -10,37 +10,58 @@
 #include "requests.hpp"
 #include "support/faults.hpp"
 #include "support/json.hpp"
+#include "support/numeric.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::cli {
 namespace {
 
-/// The first profile's opt for an axis, by its name or as `input:axis`.
-std::optional<std::int64_t> preferred_size(const SessionOptions& options, const TensorInfo& input,
-                                           std::size_t axis) {
-  const Profile profile = options.profiles.empty() ? Profile() : options.profiles.front();
-  for (const std::string& name :
-       {(*input.shape)[axis].name, fmt::format("{}:{}", input.name, axis)}) {
-    if (const auto range = profile.ranges().find(name); range != profile.ranges().end()) {
-      return range->second.opt;
-    }
+/// The profile's opt for an axis, by `input:axis` or by the input's whole shape.
+std::optional<std::int64_t> size_by_place(const Profile& profile, const TensorInfo& input,
+                                          std::size_t axis) {
+  if (const auto range = profile.ranges().find(fmt::format("{}:{}", input.name, axis));
+      range != profile.ranges().end()) {
+    return range->second.opt;
   }
-  return (*input.shape)[axis].size;
+  const Shape shape = profile.dimensions(input.name, Selector::opt).value_or(Shape());
+  return axis < shape.size() ? std::optional(shape[axis]) : std::nullopt;
 }
 
-Tensors made_up_request(const Model& model, const SessionOptions& options) {
+/// The profile's opt for a named dimension, given by that name or on any axis that bears it.
+std::optional<std::int64_t> size_by_name(const Profile& profile, const Model& model,
+                                         const std::string& name) {
+  if (const auto range = profile.ranges().find(name); range != profile.ranges().end()) {
+    return range->second.opt;
+  }
+  for (const TensorInfo& input : model.inputs()) {
+    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      if (const auto size = size_by_place(profile, input, axis);
+          size && (*input.shape)[axis].name == name) {
+        return size;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Tensors made_up_request(const Model& model, const Profile& profile) {
   Tensors request;
   for (const TensorInfo& input : model.inputs()) {
-    if (input.optional) {
+    const auto values = profile.shape_values(input.name, Selector::opt);
+    if (input.optional && !values) {
       continue;
     }
     Shape shape;
-    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
-      shape.push_back(preferred_size(options, input, axis).value_or(1));
+    for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
+      const auto size = axis.name.empty() ? size_by_place(profile, input, shape.size())
+                                          : size_by_name(profile, model, axis.name);
+      shape.push_back(size.value_or(axis.size.value_or(1)));
     }
-    note(fmt::format("made up input {} with the shape {}", quote(input.name), describe(shape)));
-    request[input.name] = made_up(input.type, shape);
+    note(fmt::format("made up input {} with the {} {}", quote(input.name),
+                     values ? "values" : "shape", describe(values.value_or(shape))));
+    request[input.name] =
+        values ? convert({shape, *values}, input.type) : made_up(input.type, shape);
   }
   return request;
 }
@@ -48,7 +69,12 @@ Tensors made_up_request(const Model& model, const SessionOptions& options) {
 std::vector<Tensors> gather_requests(const Arguments& arguments, const Model& model,
                                      const SessionOptions& options) {
   if (arguments.inputs.empty()) {
-    return {made_up_request(model, options)};
+    // Faults in a profile are better told as such than as faults in a request made from it.
+    inspect(model, options);
+    std::vector<Profile> profiles =
+        Profile::parse_shapes(model, "", arguments.setup.request_shapes, "");
+    profiles.insert(profiles.end(), options.profiles.begin(), options.profiles.end());
+    return {made_up_request(model, profiles.empty() ? Profile() : profiles.front())};
   }
   const auto files = list_requests(arguments.inputs);
   if (!files) {

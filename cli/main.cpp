@@ -46,6 +46,17 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
   add_in_order("--raw-option", "KEY=VALUE", Kind::raw_option, "The same, passed on unchecked");
   add_repeatable(command, "--profile", "RANGES", setup.profiles,
                  "Bounds, as batch=1:8:64,length=128; repeat for more profiles");
+  add_repeatable(command, "--min-shapes,--minShapes", "SHAPES", setup.shape_lists[0],
+                 "A profile's least shapes by input, as for trtexec: ids:1x1,mask:1x1");
+  add_repeatable(command, "--opt-shapes,--optShapes", "SHAPES", setup.shape_lists[1],
+                 "The shapes to be fastest at");
+  add_repeatable(command, "--max-shapes,--maxShapes", "SHAPES", setup.shape_lists[2],
+                 "The largest shapes; repeat the three for more profiles");
+  command
+      .add_option("--shapes", setup.request_shapes,
+                  "Alone, a profile of one shape; beside a profile, what bench makes up")
+      ->type_name("SHAPES")
+      ->group("Setup");
   add_repeatable(command, "--pad", "DIM", setup.pad,
                  "Allow padding this dimension up to a bucket; repeatable");
   add_repeatable(command, "--pad-value", "INPUT=V", setup.pad_values,
@@ -153,6 +164,10 @@ int dispatch(Arguments& arguments) {
   // A cold start's parent has said it all already.
   if (arguments.cold_start.empty()) {
     show_messages(arguments.verbose);
+  }
+  if (const SetupFlags& setup = arguments.setup;
+      chosen != bench_command && setup.has_profiles() && !setup.request_shapes.empty()) {
+    note("beside a profile, --shapes matters only to bench");
   }
   return chosen(arguments);
 }
