@@ -1,0 +1,236 @@
+#include <shapelane/providers/tensorrt.hpp>
+
+#include <algorithm>
+
+#include "core/shape_tensors.hpp"
+#include "providers/tensorrt/executor.hpp"
+#include "providers/tensorrt/options.hpp"
+#include "runtime/cuda_gpu.hpp"
+#include "runtime/ort_errors.hpp"
+#include "runtime/ort_session.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr tensorrt::Dialect dialect{"tensorrt", "trt"};
+constexpr std::string_view ort_name = "TensorrtExecutionProvider";
+constexpr const char* engine_cache_key = "trt_engine_cache_path";
+constexpr const char* timing_cache_key = "trt_timing_cache_path";
+constexpr const char* graph_key = "trt_cuda_graph_enable";
+
+OptionTable option_table() {
+  return {
+      {"device_id", SHAPELANE_FIELD(TensorRt, device_id), Values::integer(0),
+       "Which GPU. 0 by default."},
+      {"user_compute_stream", SHAPELANE_FIELD(TensorRt, stream), Values::pointer(),
+       "Runs on this stream. Also sends `has_user_compute_stream=1`."},
+      {graph_key, SHAPELANE_FIELD(TensorRt, cuda_graph), Values::boolean(),
+       "Replays each profile as a CUDA graph; each must then be one shape. Off by default."},
+      {"trt_max_workspace_size", SHAPELANE_FIELD(TensorRt, max_workspace), Values::byte_size(),
+       "Limits the scratch memory of an engine's layers. 0, the default, leaves it to TensorRT."},
+      {"trt_fp16_enable", SHAPELANE_FIELD(TensorRt, fp16), Values::boolean(),
+       "Lets float32 layers run in float16. Off by default."},
+      {"trt_bf16_enable", SHAPELANE_FIELD(TensorRt, bf16), Values::boolean(),
+       "Lets float32 layers run in bfloat16. Off by default."},
+      {"trt_int8_enable", SHAPELANE_FIELD(TensorRt, int8), Values::boolean(),
+       "Runs a quantized (QDQ) model's layers in int8. Off by default."},
+      {"trt_layer_norm_fp32_fallback", SHAPELANE_FIELD(TensorRt, layer_norm_in_fp32),
+       Values::boolean(), "Keeps layer normalization in float32 under fp16. Off by default."},
+      {"trt_profile_min_shapes", SHAPELANE_FIELD(TensorRt, min_shapes), tensorrt::shape_list(),
+       "Written from the profiles. If given, it is read into profiles and checked."},
+      {"trt_profile_opt_shapes", SHAPELANE_FIELD(TensorRt, opt_shapes), tensorrt::shape_list(),
+       "The same, for the shapes to be fastest at."},
+      {"trt_profile_max_shapes", SHAPELANE_FIELD(TensorRt, max_shapes), tensorrt::shape_list(),
+       "The same, for the largest shapes."},
+      {"trt_engine_cache_enable", SHAPELANE_FIELD(TensorRt, use_engine_cache), Values::boolean(),
+       "Set when the next option is."},
+      {engine_cache_key, SHAPELANE_FIELD(TensorRt, engine_cache), Values::path(),
+       "Keeps engines in this folder, in a subfolder for each model, setup and profile."},
+      {"trt_timing_cache_enable", SHAPELANE_FIELD(TensorRt, use_timing_cache), Values::boolean(),
+       "Set when the next option is."},
+      {timing_cache_key, SHAPELANE_FIELD(TensorRt, timing_cache), Values::path(),
+       "Keeps kernel timings in this folder, which speeds up building any model."},
+      {"trt_builder_optimization_level", SHAPELANE_FIELD(TensorRt, optimization_level),
+       Values::integer(0, 5), "Trades the time to build for speed. 3 by default."},
+      {"trt_auxiliary_streams", SHAPELANE_FIELD(TensorRt, auxiliary_streams), Values::integer(0),
+       "The most extra streams that an engine uses. By default TensorRT chooses."},
+      {"trt_sparsity_enable", SHAPELANE_FIELD(TensorRt, sparsity), Values::boolean(),
+       "Uses sparse kernels for weights with 2:4 sparsity. Off by default."},
+      {"trt_context_memory_sharing_enable", SHAPELANE_FIELD(TensorRt, share_context_memory),
+       Values::boolean(), "Shares working memory among a model's engines. Off by default."},
+      {"trt_min_subgraph_size", SHAPELANE_FIELD(TensorRt, min_subgraph_size), Values::integer(1),
+       "Leaves parts of the model with fewer nodes on the CPU. 1 by default."},
+      {"trt_op_types_to_exclude", SHAPELANE_FIELD(TensorRt, excluded_ops),
+       tensorrt::operator_list(), "Leaves these operators on the CPU."},
+      {"trt_detailed_build_log", SHAPELANE_FIELD(TensorRt, detailed_build_log), Values::boolean(),
+       "Logs each step of building an engine. Off by default."},
+      {"trt_dump_subgraphs", SHAPELANE_FIELD(TensorRt, dump_subgraphs), Values::boolean(),
+       "Writes the parts of the model that it takes to the working folder. Off by default."},
+  };
+}
+
+/// The provider ignores a cache's folder without its switch, and with only the switch it writes to
+/// the working folder.
+void pair_cache_options(const char* switch_key, const char* folder_key, OptionMap& options,
+                        Faults& faults) {
+  const std::optional<bool> on = boolean_option(options, switch_key);
+  if (options.contains(folder_key)) {
+    if (on == false) {
+      faults.add(
+          fmt::format("tensorrt option '{}' has no effect with {}=0", folder_key, switch_key),
+          "remove either");
+    }
+    options[switch_key] = "1";
+  } else if (on == true) {
+    faults.add(fmt::format("tensorrt option '{}' needs a folder", switch_key),
+               fmt::format("set {}", folder_key));
+  }
+}
+
+/// Why replaying a first run would give later requests wrong answers, if it would.
+std::optional<std::string> obstacle_to_graphs(const Setup& setup, const Settings& settings) {
+  const std::span<const Bounds> profiles = tensorrt::profiles_in(dialect, setup, settings);
+  for (std::size_t i = 0; i < setup.model.inputs().size(); ++i) {
+    const TensorInfo& input = setup.model.inputs()[i];
+    const auto varies = [&](const Bounds& bounds) {
+      return bounds.shape_at(i, &Range::min) != bounds.shape_at(i, &Range::max);
+    };
+    if (profiles.empty() ? !fixed_shape(input) : std::ranges::any_of(profiles, varies)) {
+      return fmt::format("input {} has more than one shape in a profile", quote(input.name));
+    }
+    if (input.optional || input.type == DataType::string ||
+        index_of(setup.model.outputs(), input.name)) {
+      return fmt::format("input {} is optional, text or also an output", quote(input.name));
+    }
+  }
+  return setup.dataflow.obstacle_to_replay();
+}
+
+void lower(Setup& setup, Settings& settings, Faults& faults) {
+  OptionMap& options = settings.options;
+  tensorrt::lower_common(dialect, {graph_key, engine_cache_key, "trt_engine_cache_enable"}, setup,
+                         settings, faults);
+  pair_cache_options("trt_engine_cache_enable", engine_cache_key, options, faults);
+  pair_cache_options("trt_timing_cache_enable", timing_cache_key, options, faults);
+  if (boolean_option(options, "trt_layer_norm_fp32_fallback") == true &&
+      boolean_option(options, "trt_fp16_enable") != true &&
+      boolean_option(options, "trt_bf16_enable") != true) {
+    faults.add("tensorrt option 'trt_layer_norm_fp32_fallback' has no effect in float32",
+               "remove it, or set trt_fp16_enable=1");
+  }
+  if (boolean_option(options, graph_key) == true) {
+    if (const std::optional<std::string> obstacle = obstacle_to_graphs(setup, settings)) {
+      faults.add(
+          fmt::format("tensorrt option '{}' would give stale answers: {}", graph_key, *obstacle),
+          "leave it out; if only the shapes vary, give each a profile of its own");
+    }
+  }
+  tensorrt::isolate_cache(engine_cache_key, setup.model, settings, faults);
+}
+
+ProviderStatus probe(const OrtLibrary& ort) {
+  if (!tensorrt::platform_is_supported) {
+    return tensorrt::not_for_this_platform();
+  }
+  // It needs all that CUDA's provider does, and comes in the same library.
+  ProviderStatus status = cuda_backend().probe(ort);
+  if (status.availability != Availability::usable) {
+    return status;
+  }
+  try {
+    // Setting an option makes the provider load, and TensorRT with it.
+    Ort::TensorRTProviderOptions().Update({{"device_id", "0"}});
+  } catch (const Ort::Exception& error) {
+    status.availability = Availability::not_installed;
+    status.reason = fmt::format("ONNX Runtime's TensorRT provider does not start: {}",
+                                printable(trim(error.what())));
+    status.cure =
+        "run `make cuda`, install TensorRT 10 for CUDA 13 from NVIDIA, and put the folder of "
+        "libnvinfer on the library path";
+  }
+  return status;
+}
+
+/// The provider (ONNX Runtime 1.32) builds every profile that it is given, but runs only the first.
+void append(const Setup& setup, const Settings& settings, std::size_t profile,
+            Ort::SessionOptions& options) {
+  OptionMap sent = provider_options(settings.options, settings.raw);
+  if (const auto profiles = tensorrt::profiles_in(dialect, setup, settings); profiles.size() > 1) {
+    tensorrt::write_profiles(dialect, setup.model, profiles.subspan(profile, 1), sent);
+    if (const auto folder = sent.find(engine_cache_key); folder != sent.end()) {
+      folder->second = to_utf8(path_from_utf8(folder->second) / std::to_string(profile));
+    }
+  }
+  tensorrt::create_folder(sent, engine_cache_key);
+  tensorrt::create_folder(sent, timing_cache_key);
+  try {
+    Ort::TensorRTProviderOptions native;
+    native.Update({sent.begin(), sent.end()});
+    if (const std::optional<void*> stream = pointer_option(sent, "user_compute_stream")) {
+      native.UpdateWithValue("user_compute_stream", *stream);
+    }
+    options.AppendExecutionProvider_TensorRT_V2(*native);
+  } catch (const Ort::Exception& error) {
+    fail_from_ort(ErrorCode::bad_setup, "ONNX Runtime refuses tensorrt's options", error.what());
+  }
+}
+
+std::string describe_precision(const Settings& settings) {
+  const OptionMap sent = provider_options(settings.options, settings.raw);
+  std::string text = "float32 products may be in TF32, and float64 is computed as float32";
+  for (const char* type : {"fp16", "bf16", "int8"}) {
+    if (boolean_option(sent, fmt::format("trt_{}_enable", type)) == true) {
+      text += fmt::format("; layers may run in {}", type);
+    }
+  }
+  return text;
+}
+
+std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
+  using enum tensorrt::Engines::Layout;
+  const int gpu = tensorrt::chosen_device(settings, static_cast<std::size_t>(cuda::gpu_count()));
+  const bool graphs = boolean_option(settings.options, graph_key) == true;
+  return tensorrt::open(setup, settings,
+                        {.layout = graphs ? replay_per_profile : session_per_profile,
+                         .profiles = tensorrt::profiles_in(dialect, setup, settings),
+                         .device = Device::cuda(gpu),
+                         .device_name = cuda::describe_gpu(gpu),
+                         .precision = describe_precision(settings),
+                         .append = [&](std::size_t profile, Ort::SessionOptions& options) {
+                           append(setup, settings, profile, options);
+                         }});
+}
+
+void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
+  tensorrt::require_unchanged_model(dialect, setup, settings);
+  if (tensorrt::profiles_in(dialect, setup, settings).size() > 1) {
+    fail(ErrorCode::bad_setup, "tensorrt runs only one profile in a session",
+         "make a session for each, or use a shapelane::Session, which does so");
+  }
+  if (boolean_option(settings.options, graph_key) == true) {
+    setup.journal.warn(
+        "tensorrt's CUDA graph replays its first run's addresses: bind inputs and outputs to GPU "
+        "buffers that never move");
+  }
+  append(setup, settings, 0, options);
+}
+
+}  // namespace
+
+const Backend& tensorrt_backend() {
+  static const Backend backend{.name = dialect.provider,
+                               .ort_name = ort_name,
+                               .runtime = "cuda",
+                               .options = option_table(),
+                               .lower = lower,
+                               .probe = probe,
+                               .open = open,
+                               .apply = apply};
+  return backend;
+}
+
+Provider::Provider(const TensorRt& options)
+    : Provider("tensorrt", read_options(tensorrt_backend().options, &options)) {}
+
+}  // namespace shapelane

@@ -1,0 +1,116 @@
+#include "providers/tensorrt/options.hpp"
+
+#include <algorithm>
+
+#include "core/fingerprint.hpp"
+#include "core/points.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::tensorrt {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Options that change where or how an engine runs, or where files go, but not the engine.
+bool leaves_engine_alone(std::string_view key) {
+  return key.ends_with("user_compute_stream") || key.ends_with("_cache_path") ||
+         key.ends_with("_detailed_build_log") || key.ends_with("_output_file");
+}
+
+std::string engine_settings(const Settings& settings) {
+  std::string text;
+  for (const OptionMap* options : {&settings.options, &settings.raw}) {
+    for (const auto& [key, value] : *options) {
+      text += leaves_engine_alone(key) ? "" : fmt::format("{}={:?}\n", key, value);
+    }
+  }
+  return text;
+}
+
+void lower_stream(const Dialect& dialect, OptionMap& options, Faults& faults) {
+  const std::optional<void*> stream = pointer_option(options, "user_compute_stream");
+  if (stream == nullptr) {
+    faults.add(fmt::format("{} option 'user_compute_stream': the provider ignores a null stream",
+                           dialect.provider),
+               "for CUDA's default stream, pass cudaStreamLegacy");
+  } else if (stream) {
+    options["has_user_compute_stream"] = "1";
+  }
+}
+
+}  // namespace
+
+ProviderStatus not_for_this_platform() {
+  return {.availability = Availability::not_for_this_platform,
+          .reason = "NVIDIA makes it only for Linux and Windows, on x86-64 and Arm64",
+          .cure = "use another provider"};
+}
+
+Values operator_list() {
+  return {"operators: NonZero,TopK", [](std::string_view text) {
+            std::vector<std::string_view> names = split(text, ',');
+            std::ranges::transform(names, names.begin(), trim);
+            if (names.empty() || std::ranges::count(names, "") > 0) {
+              fail(ErrorCode::bad_setup, fmt::format("{} is not a list of operators", quote(text)),
+                   "write their names with commas between: NonZero,TopK");
+            }
+            return fmt::to_string(fmt::join(names, ","));
+          }};
+}
+
+void lower_common(const Dialect& dialect, std::initializer_list<std::string_view> guarded,
+                  Setup& setup, Settings& settings, Faults& faults) {
+  std::vector<std::string> keys = {"device_id", "user_compute_stream", "has_user_compute_stream"};
+  keys.insert(keys.end(), guarded.begin(), guarded.end());
+  for (const Selector selector : selectors) {
+    keys.push_back(dialect.key_for(selector));
+  }
+  for (const std::string& key : keys) {
+    if (settings.raw.contains(key)) {
+      faults.add(fmt::format("{} cannot take {} as a raw option", dialect.provider, quote(key)),
+                 "the lanes depend on it, so give it as a checked option");
+    }
+  }
+  lower_stream(dialect, settings.options, faults);
+  lower_profiles(dialect, setup, settings, faults);
+}
+
+void isolate_cache(std::string_view key, const Model& model, Settings& settings, Faults& faults) {
+  if (const auto option = settings.options.find(key); option != settings.options.end()) {
+    faults.attempt([&] {
+      option->second =
+          to_utf8(path_from_utf8(option->second) / fingerprint(model, engine_settings(settings)));
+    });
+  }
+}
+
+void create_folder(const OptionMap& options, std::string_view key) {
+  std::error_code error;
+  if (const std::optional<std::string> folder = text_option(options, key)) {
+    if (fs::create_directories(path_from_utf8(*folder), error); error) {
+      fail(ErrorCode::bad_setup, fmt::format("option {}: cannot make the folder {}: {}", quote(key),
+                                             quote(*folder), error.message()));
+    }
+  }
+}
+
+int chosen_device(const Settings& settings, std::size_t count) {
+  const std::int64_t index = integer_option(settings.options, "device_id").value_or(0);
+  if (static_cast<std::size_t>(index) >= count) {
+    fail(ErrorCode::unavailable,
+         fmt::format("device_id is {}, but the last GPU is number {}", index, count - 1),
+         "`shapelane devices` lists them");
+  }
+  return static_cast<int>(index);
+}
+
+void require_unchanged_model(const Dialect& dialect, const Setup& setup, const Settings& settings) {
+  if (!profiles_in(dialect, setup, settings).empty() && needs_renaming(setup.model)) {
+    fail(
+        ErrorCode::bad_setup,
+        fmt::format("{} cannot read an input's name that has a colon or a comma", dialect.provider),
+        "rename the input, or use a shapelane::Session, which does so");
+  }
+}
+
+}  // namespace shapelane::tensorrt

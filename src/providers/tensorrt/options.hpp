@@ -1,0 +1,42 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "providers/tensorrt/shapes.hpp"
+
+/// What the two TensorRT providers' options have in common.
+namespace shapelane::tensorrt {
+
+/// Whether NVIDIA ships TensorRT and TensorRT-RTX for the system that this was built for.
+#if (defined(_WIN32) || (defined(__linux__) && !defined(__ANDROID__))) && \
+    (defined(__x86_64__) || defined(_M_X64) || defined(__aarch64__) || defined(_M_ARM64))
+constexpr bool platform_is_supported = true;
+#else
+constexpr bool platform_is_supported = false;
+#endif
+
+ProviderStatus not_for_this_platform();
+
+/// Operator names with commas between.
+Values operator_list();
+
+/// Lowers the stream and the profiles. Refuses those and `guarded` as raw options.
+void lower_common(const Dialect& dialect, std::initializer_list<std::string_view> guarded,
+                  Setup& setup, Settings& settings, Faults& faults);
+
+/// Points the cache option `key`, if it is set, at a subfolder for this model and these settings.
+/// The providers tell entries apart by the names in a graph, not by its weights or profiles.
+void isolate_cache(std::string_view key, const Model& model, Settings& settings, Faults& faults);
+
+/// Makes the folder that option `key` names, if it is set.
+void create_folder(const OptionMap& options, std::string_view key);
+
+/// Throws `unavailable` unless `device_id` is below `count`.
+int chosen_device(const Settings& settings, std::size_t count);
+
+/// Throws `bad_setup` if the shape strings would not do for the model as it is.
+void require_unchanged_model(const Dialect& dialect, const Setup& setup, const Settings& settings);
+
+}  // namespace shapelane::tensorrt

@@ -1,0 +1,171 @@
+#include "providers/tensorrt/rtx_devices.hpp"
+
+#include "providers/tensorrt/options.hpp"
+#include "runtime/cuda_gpu.hpp"
+#include "runtime/ort_errors.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::tensorrt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* gpu_cure =
+    "use a GPU of compute capability 8.6, 8.9, or 12.0 and up (RTX 30 or later) with its driver; "
+    "on other NVIDIA GPUs, use cuda or tensorrt";
+
+/// The plugin (0.5.0) has no search path, and its wheel lacks the links by which it names the
+/// libraries beside it. The loader finds them by those names once they are loaded.
+void preload_neighbours(const fs::path& plugin) {
+  std::error_code absent;
+  for (const char* stem :
+       {"libcudart.so.", "libtensorrt_rtx.so.", "libtensorrt_onnxparser_rtx.so."}) {
+    for (const auto& entry : fs::directory_iterator(plugin.parent_path(), absent)) {
+      if (to_utf8(entry.path().filename()).starts_with(stem)) {
+        [[maybe_unused]] const os::Library library(entry.path());
+      }
+    }
+  }
+}
+
+bool is_built_in(const OrtLibrary& ort) {
+  return ort.has(rtx_plugin.ort_name) && !plugin_is_chosen(rtx_plugin);
+}
+
+bool is_supported(int gpu) {
+  const int capability = cuda::compute_capability(gpu);
+  return capability == 86 || capability == 89 || capability >= 120;
+}
+
+/// Throws `unavailable`, saying what is there instead, unless there is a GPU for TensorRT-RTX.
+void require_rtx_gpu() {
+  std::vector<std::string> others;
+  for (int i = 0; i < cuda::gpu_count(); ++i) {
+    if (is_supported(i)) {
+      return;
+    }
+    others.push_back(cuda::describe_gpu(i));
+  }
+  fail(ErrorCode::unavailable,
+       fmt::format("TensorRT-RTX does not run on {}", fmt::join(others, " or ")));
+}
+
+Device memory_of(const Ort::ConstEpDevice& device) {
+  const Ort::ConstMemoryInfo memory = device.GetMemoryInfo(OrtDeviceMemoryType_DEFAULT);
+  return memory != nullptr && memory.GetDeviceType() == OrtMemoryInfoDeviceType_GPU
+             ? Device::cuda(memory.GetDeviceId())
+             : Device();
+}
+
+std::string name_of(const Ort::ConstEpDevice& device) {
+  const Device memory = memory_of(device);
+  return memory != Device() ? cuda::describe_gpu(memory.index)
+                            : fmt::format("{} device {:#06x}", printable(device.Device().Vendor()),
+                                          device.Device().DeviceId());
+}
+
+ProviderStatus probe_built_in(const OrtLibrary& ort) {
+  ProviderStatus status{.availability = Availability::no_device, .cure = gpu_cure};
+  try {
+    require_rtx_gpu();
+    for (int i = 0; i < cuda::gpu_count(); ++i) {
+      status.devices.push_back(cuda::describe_gpu(i));
+    }
+    status.availability = Availability::not_installed;
+    status.cure = "use one ONNX Runtime in the process";
+    ort.require_own_provider_bridge();
+    return {.devices = status.devices};
+  } catch (const Error& error) {
+    status.reason = error.what();
+    return status;
+  }
+}
+
+ProviderStatus probe_plugin(const OrtLibrary& ort) {
+  ProviderStatus status{.plugin = find_plugin(rtx_plugin, ort)};
+  try {
+    for (const Ort::ConstEpDevice& device : plugin_devices(rtx_plugin, ort)) {
+      status.devices.push_back(name_of(device));
+    }
+    if (!status.devices.empty()) {
+      return status;
+    }
+    status = {.availability = Availability::no_device,
+              .reason = "its plugin offers no device",
+              .cure = gpu_cure,
+              .plugin = status.plugin};
+  } catch (const Error& error) {
+    status.availability = Availability::not_installed;
+    status.reason = error.what();
+    status.cure =
+        "on a machine with an RTX GPU, run `make tensorrt-rtx`, or set "
+        "SHAPELANE_TENSORRT_RTX_PLUGIN to the plugin's file";
+  }
+  // Without a driver the plugin does not even load, and installing it again would not help.
+  try {
+    if (std::error_code absent; fs::exists(status.plugin, absent)) {
+      require_rtx_gpu();
+    }
+  } catch (const Error& error) {
+    status.availability = Availability::no_device;
+    status.reason = error.what();
+    status.cure = gpu_cure;
+  }
+  return status;
+}
+
+}  // namespace
+
+const Plugin rtx_plugin{
+    .provider = "tensorrt-rtx",
+    .ort_name = "NvTensorRTRTXExecutionProvider",
+#ifdef _WIN32
+    .file = "onnxruntime_ep_nv_tensorrt_rtx/onnxruntime_providers_nv_tensorrt_rtx.dll",
+#else
+    .file = "onnxruntime_ep_nv_tensorrt_rtx/libonnxruntime_providers_nv_tensorrt_rtx.so",
+#endif
+    .prepare = preload_neighbours};
+
+ProviderStatus probe_rtx(const OrtLibrary& ort) {
+  if (!platform_is_supported) {
+    return not_for_this_platform();
+  }
+  return is_built_in(ort) ? probe_built_in(ort) : probe_plugin(ort);
+}
+
+RtxDevice::RtxDevice(const Settings& settings) {
+  const OrtLibrary& ort = load_ort();
+  if (is_built_in(ort)) {
+    memory_ = Device::cuda(chosen_device(settings, static_cast<std::size_t>(cuda::gpu_count())));
+    name_ = cuda::describe_gpu(memory_.index);
+    if (!is_supported(memory_.index)) {
+      fail(ErrorCode::unavailable, "TensorRT-RTX does not run on " + name_,
+           "choose another GPU with device_id");
+    }
+    return;
+  }
+  const std::vector<Ort::ConstEpDevice> devices = plugin_devices(rtx_plugin, ort);
+  offered_ = devices[static_cast<std::size_t>(chosen_device(settings, devices.size()))];
+  memory_ = memory_of(*offered_);
+  name_ = name_of(*offered_);
+}
+
+void RtxDevice::append(OptionMap sent, Ort::SessionOptions& options) const {
+  using Strings = std::unordered_map<std::string, std::string>;
+  try {
+    if (offered_) {
+      // The plugin (0.5.0) refuses this key, and goes by the device that it is handed.
+      sent.erase("device_id");
+      options.AppendExecutionProvider_V2(ort_environment(), {*offered_},
+                                         Strings(sent.begin(), sent.end()));
+    } else {
+      options.AppendExecutionProvider("NvTensorRtRtx", Strings(sent.begin(), sent.end()));
+    }
+  } catch (const Ort::Exception& error) {
+    fail_from_ort(ErrorCode::bad_setup, "ONNX Runtime refuses tensorrt-rtx's options",
+                  error.what());
+  }
+}
+
+}  // namespace shapelane::tensorrt

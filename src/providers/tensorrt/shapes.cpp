@@ -1,0 +1,203 @@
+#include "providers/tensorrt/shapes.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/points.hpp"
+#include "core/shape_tensors.hpp"
+#include "support/text.hpp"
+
+// The providers (plugin 0.5.0, ONNX Runtime 1.32) split a string at each comma, end a name at its
+// first colon, read numbers as 32 bits, and have no spelling for a scalar. Where that goes wrong
+// they only warn and drop all the profiles, so nothing that they could misread is sent.
+namespace shapelane::tensorrt {
+namespace {
+
+constexpr std::string_view separators = ":,";
+
+bool is_misread(std::string_view name) {
+  return name.find_first_of(separators) != std::string_view::npos;
+}
+
+/// Fixed inputs are listed too: the provider would add them for its first profile alone.
+bool is_listed(const Model& model, const TensorInfo& input) {
+  const std::optional<Shape> shape = fixed_shape(input);
+  return !shape || (!shape->empty() && !input.optional) || is_shape_tensor(model, input);
+}
+
+bool same_bounds(const Model& model, const std::vector<Profile>& a, const std::vector<Profile>& b) {
+  const auto resolved = [&](const Profile& profile) { return profile.resolve(model); };
+  return std::ranges::equal(a, b, {}, resolved, resolved);
+}
+
+void adopt_shape_options(const Dialect& dialect, Setup& setup, OptionMap& options, Faults& faults) {
+  std::array<std::string, 3> texts;
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    texts[i] = text_option(options, dialect.key_for(selectors[i])).value_or("");
+    options.erase(dialect.key_for(selectors[i]));
+  }
+  const std::vector<Profile> given =
+      Profile::parse_shapes(setup.model, texts[0], texts[1], texts[2]);
+  if (given.empty()) {
+    return;
+  }
+  if (setup.options.profiles.empty()) {
+    setup.options.profiles = given;
+    for (const Profile& profile : given) {
+      setup.bounds.push_back(match(profile, setup.model, faults));
+    }
+  } else if (!same_bounds(setup.model, given, setup.options.profiles)) {
+    faults.add(fmt::format("{} has shape options that differ from the session's profiles",
+                           dialect.provider),
+               "give the shapes in one place");
+  }
+}
+
+void check_inputs(const Dialect& dialect, const Model& model, Faults& faults) {
+  for (const TensorInfo& input : model.inputs()) {
+    if (input.shape && input.shape->size() > most_axes) {
+      faults.add(fmt::format("{} takes a rank of at most {}, but input {} has rank {}",
+                             dialect.provider, most_axes, quote(input.name), input.shape->size()));
+    }
+    if (input.optional && is_misread(input.name) && is_listed(model, input)) {
+      faults.add(
+          fmt::format("{} cannot bound the optional input {}", dialect.provider, quote(input.name)),
+          "export the model with no colon or comma in that name");
+    }
+  }
+}
+
+void check_numbers(std::string_view subject, const Model& model, const Bounds& bounds,
+                   Faults& faults) {
+  for (std::size_t input = 0; input < bounds.inputs.size(); ++input) {
+    const auto values = bounds.values.find(input);
+    std::vector<Range> ranges =
+        values == bounds.values.end() ? std::vector<Range>() : values->second;
+    for (const Bounds::Axis& axis : bounds.inputs[input]) {
+      ranges.push_back(axis.range.value_or(Range()));
+    }
+    for (const Range& range : ranges) {
+      if (!std::in_range<std::int32_t>(range.min) || !std::in_range<std::int32_t>(range.max)) {
+        faults.add(fmt::format("{} gives input {} the range {} to {}", subject,
+                               quote(model.inputs()[input].name), range.min, range.max),
+                   "the provider reads these numbers as 32 bits, so keep them below 2147483648");
+      }
+    }
+  }
+}
+
+/// Without a profile the providers guess the dimensions, but a shape tensor cannot be guessed.
+void allow_no_profile(const Dialect& dialect, const Setup& setup, Faults& faults) {
+  for (const TensorInfo& input : setup.model.inputs()) {
+    if (is_shape_tensor(setup.model, input)) {
+      faults.add(
+          fmt::format("{} needs a profile for input {}, whose values decide a tensor's shape",
+                      dialect.provider, quote(input.name)),
+          fmt::format("add --profile {}", shell_word(input.name + "=values(MIN:OPT:MAX)")));
+    }
+  }
+  if (!is_static(setup.model)) {
+    setup.journal.warn(fmt::format(
+        "{} has no profile, so it must guess the shapes to be fast at; give it one with --profile",
+        dialect.provider));
+  }
+}
+
+}  // namespace
+
+std::string Dialect::key_for(Selector selector) const {
+  return fmt::format("{}_profile_{}_shapes", prefix, to_string(selector));
+}
+
+Values shape_list() {
+  return {"ids:1x8,mask:1x8", [](std::string_view text) {
+            if (text.find(':') == std::string_view::npos) {
+              fail(ErrorCode::bad_setup, fmt::format("{} is not INPUT:SHAPE", quote(text)),
+                   "write ids:1x32,mask:1x32");
+            }
+            return std::string(text);
+          }};
+}
+
+void lower_profiles(const Dialect& dialect, Setup& setup, Settings& settings, Faults& faults) {
+  try {
+    adopt_shape_options(dialect, setup, settings.options, faults);
+  } catch (const Error& error) {
+    faults.add(fmt::format("{}'s shape options: {}", dialect.provider, error.what()));
+    return;
+  }
+  if (setup.bounds.empty()) {
+    allow_no_profile(dialect, setup, faults);
+    return;
+  }
+  check_inputs(dialect, setup.model, faults);
+  for (std::size_t i = 0; i < setup.bounds.size(); ++i) {
+    const std::string subject =
+        fmt::format("for {}, {}", dialect.provider,
+                    setup.bounds.size() == 1 ? "the profile" : fmt::format("profile {}", i + 1));
+    require_complete(setup.options.profiles[i], setup.bounds[i], setup.model, subject, faults);
+    check_numbers(subject, setup.model, setup.bounds[i], faults);
+  }
+  write_profiles(dialect, setup.model, setup.bounds, settings.options);
+}
+
+std::span<const Bounds> profiles_in(const Dialect& dialect, const Setup& setup,
+                                    const Settings& settings) {
+  return settings.options.contains(dialect.key_for(Selector::min)) ? setup.bounds
+                                                                   : std::span<const Bounds>();
+}
+
+void write_profiles(const Dialect& dialect, const Model& model, std::span<const Bounds> profiles,
+                    OptionMap& options) {
+  const std::vector<TensorInfo> inputs = sendable_inputs(model);
+  for (std::size_t i = 0; i < selectors.size(); ++i) {
+    std::vector<std::string> entries;
+    for (const Bounds& bounds : profiles) {
+      for (std::size_t input = 0; input < inputs.size(); ++input) {
+        if (is_listed(model, model.inputs()[input])) {
+          const Numbers numbers = bounds.values.contains(input)
+                                      ? bounds.values_at(input, range_points[i])
+                                      : bounds.shape_at(input, range_points[i]);
+          entries.push_back(fmt::format("{}:{}", inputs[input].name, spell_numbers(numbers)));
+        }
+      }
+    }
+    if (!entries.empty()) {
+      options[dialect.key_for(selectors[i])] = fmt::to_string(fmt::join(entries, ","));
+    }
+  }
+}
+
+std::vector<TensorInfo> sendable_inputs(const Model& model) {
+  const Graph& graph = model.impl().graph;
+  std::vector<TensorInfo> inputs = model.inputs();
+  const auto is_taken = [&](const std::string& name) {
+    return index_of(inputs, name) || index_of(graph.outputs, name) ||
+           std::ranges::any_of(graph.nodes, [&](const Graph::Node& node) {
+             return std::ranges::count(node.inputs, name) + std::ranges::count(node.outputs, name) >
+                    0;
+           });
+  };
+  for (TensorInfo& input : inputs) {
+    if (is_misread(input.name) && is_listed(model, input)) {
+      std::string name = input.name;
+      std::ranges::replace_if(
+          name,
+          [](char letter) {
+            return is_misread({&letter, 1});
+          },
+          '_');
+      while (is_taken(name)) {
+        name += '_';
+      }
+      input.name = name;
+    }
+  }
+  return inputs;
+}
+
+bool needs_renaming(const Model& model) {
+  return names_of(sendable_inputs(model)) != names_of(model.inputs());
+}
+
+}  // namespace shapelane::tensorrt
