@@ -1,0 +1,188 @@
+// TensorRT-RTX's whole path, through the real ONNX Runtime to the recording plugin.
+
+#include <bit>
+#include <thread>
+
+#include "helpers.hpp"
+#include "record.hpp"
+#include "runtime/ort.hpp"
+#include "session/checked_setup.hpp"
+#include "support/os.hpp"
+
+namespace shapelane::test {
+namespace {
+
+using testing::SizeIs;
+
+class Recorded : public testing::Test {
+ protected:
+  void SetUp() override {
+    const fs::path file = build_folder() / "lib" / PLUGIN_FILE;
+    use_plugin("tensorrt-rtx", file);
+    record = reinterpret_cast<Record* (*)()>(os::Library(file).find("plugin_record"))();
+    *record = {};
+  }
+
+  static SessionOptions setup(const std::vector<std::string>& profiles,
+                              const Provider& provider = TensorRtRtx{}) {
+    SessionOptions options{.providers = {provider}};
+    std::ranges::transform(profiles, std::back_inserter(options.profiles), Profile::parse);
+    return options;
+  }
+
+  static Tensors vector_of(std::int64_t size) { return {{"x", Tensor(DataType::float32, {size})}}; }
+
+  std::vector<std::string> indices() const {
+    std::vector<std::string> all;
+    for (const Record::Computation& computation : record->computations) {
+      all.push_back(computation.profile_index);
+    }
+    return all;
+  }
+
+  Record* record{};
+};
+
+TEST_F(Recorded, DeviceIdPicksTheDeviceAndIsNotSentAsAKey) {
+  EXPECT_THAT(provider_status("tensorrt-rtx").devices, SizeIs(2));
+  const Session first(model_file("foldable"), setup({}));
+  const Session second(model_file("foldable"), setup({}, TensorRtRtx{.device_id = 1}));
+  EXPECT_EQ(record->sessions.at(0).device, first_recorded_device);
+  EXPECT_EQ(record->sessions.at(1).device, first_recorded_device + 1);
+  EXPECT_THAT(record->sessions[1].options, IsEmpty());
+  EXPECT_THAT(second.report().device, HasSubstr("0x2001"));
+  expect_error(ErrorCode::unavailable, {"device_id is 2, but the last GPU is number 1"},
+               [] { Session(model_file("foldable"), setup({}, TensorRtRtx{.device_id = 2})); });
+}
+
+TEST_F(Recorded, ThePluginReceivesWhatInspectShows) {
+  const fs::path folder = scratch_folder();
+  int stream = 0;
+  const SessionOptions options =
+      setup({"N=1:2:4", "N=5:8:16"}, TensorRtRtx{.stream = &stream,
+                                                 .cuda_graph = false,
+                                                 .max_workspace = ByteSize::gib(1),
+                                                 .max_shared_memory = ByteSize{49152},
+                                                 .runtime_cache = folder / "cache",
+                                                 .weight_streaming_budget = ByteSize::mib(1),
+                                                 .persistent_memory = true,
+                                                 .sync_allocator = true,
+                                                 .excluded_ops = "TopK",
+                                                 .profiling_file = folder / "layers.json",
+                                                 .detailed_build_log = true,
+                                                 .dump_subgraphs = false});
+  const Session session(model_file("foldable"), options);
+  ASSERT_THAT(record->sessions, SizeIs(1));
+  const OptionMap& received = record->sessions[0].options;
+  EXPECT_EQ(received, inspect(session.model(), options).providers.at(0).options());
+  EXPECT_EQ(received, session.report().options);
+  EXPECT_THAT(received, SizeIs(18));
+  EXPECT_EQ(received.at("user_compute_stream"),
+            std::to_string(std::bit_cast<std::intptr_t>(&stream)));
+  EXPECT_TRUE(fs::is_directory(received.at("nv_runtime_cache_path")));
+}
+
+TEST_F(Recorded, AKeyThatThePluginRefusesIsAnError) {
+  const Provider provider = Provider(TensorRtRtx{}).with_raw_option("nv_no_such_key", "1");
+  EXPECT_THAT([&] { Session(model_file("foldable"), setup({}, provider)); },
+              testing::ThrowsMessage<Error>(HasSubstr("nv_no_such_key")));
+}
+
+TEST_F(Recorded, EachRequestGoesToTheNearestProfileThatFits) {
+  const Session session(model_file("foldable"), setup({"N=1:2:8", "N=4:8:16", "N=32"}));
+  for (const std::int64_t size : {1, 5, 6, 16, 32}) {
+    session.run(vector_of(size));
+  }
+  expect_error(ErrorCode::bad_input, {"none of the profiles"}, [&] { session.run(vector_of(20)); });
+  EXPECT_THAT(values_of(session.run({{"x", floats({1, -3})}}).at("y")), ElementsAre(-2, 6));
+  EXPECT_THAT(indices(), ElementsAre("0", "0", "1", "1", "2", "0"));
+
+  const Report report = session.report();
+  EXPECT_EQ(report.nodes, (std::map<std::string, std::uint64_t>{{"cpu", 0}, {"tensorrt-rtx", 1}}));
+  EXPECT_THAT(report.precision, HasSubstr("TF32"));
+  EXPECT_EQ(report.executions, 6);
+  ASSERT_THAT(report.lanes, SizeIs(3));
+  EXPECT_EQ(report.lanes[1].shapes, "N=4:8:16");
+  EXPECT_EQ(report.lanes[1].executions, 2);
+}
+
+TEST_F(Recorded, ShapeValuesPickTheProfileAndWarmUpUsesThem) {
+  const Session session(model_file("expand"),
+                        setup({"size=values(2x2:2x3:4x4)", "size=values(5x5:8x8:9x9)"}));
+  EXPECT_EQ(record->sessions.at(0).options.at("nv_profile_max_shapes"),
+            "x:1,size:4x4,x:1,size:9x9");
+  session.warm_up();
+  EXPECT_EQ(session.run({{"x", floats({1})}, {"size", integers({3, 4})}}).at("y").shape(),
+            Shape({3, 4}));
+  EXPECT_THAT(indices(), ElementsAre("0", "0", "0", "1", "1", "1", "0"));
+}
+
+TEST_F(Recorded, ThreadsNeverRunOnEachOthersProfile) {
+  const Session session(model_file("foldable"), setup({"N=1", "N=2", "N=3", "N=4"}));
+  {
+    std::vector<std::jthread> threads;
+    for (std::int64_t size = 1; size <= 4; ++size) {
+      threads.emplace_back([&, size] {
+        for (int i = 0; i < 100; ++i) {
+          session.run(vector_of(size));
+        }
+      });
+    }
+  }
+  ASSERT_THAT(record->computations, SizeIs(400));
+  for (const Record::Computation& computation : record->computations) {
+    ASSERT_EQ(computation.profile_index, std::to_string(computation.shape.at(0) - 1));
+  }
+}
+
+TEST_F(Recorded, OddNamesAreTheSameInTheGraphAndInTheShapeStrings) {
+  const Session session(model_file("odd_names"), setup({"N=1:2:4"}));
+  std::string expected;
+  for (const std::string& input : record->sessions.at(0).inputs) {
+    EXPECT_EQ(input.find_first_of(":,"), std::string::npos) << input;
+    expected += (expected.empty() ? "" : ",") + input + ":4x3";
+  }
+  EXPECT_EQ(record->sessions[0].options.at("nv_profile_max_shapes"), expected);
+  Tensors request;
+  float value = 0;
+  for (const TensorInfo& input : session.model().inputs()) {
+    request[input.name] = floats({1, 3}, {++value, 0, 1});
+  }
+  // The k-th input is multiplied by k.
+  EXPECT_THAT(values_of(session.run(request).at("/head/out:0")), ElementsAre(285, 0, 45));
+}
+
+TEST_F(Recorded, ShapesGivenAsOptionsBoundAndRouteRequests) {
+  const Session session(model_file("foldable"),
+                        setup({}, TensorRtRtx{.min_shapes = "x:1,x:5", .max_shapes = "x:4,x:9"}));
+  session.run(vector_of(7));
+  expect_error(ErrorCode::bad_input, {"allows 5 to 9"}, [&] { session.run(vector_of(10)); });
+  EXPECT_THAT(indices(), ElementsAre("1"));
+}
+
+TEST_F(Recorded, TakingNoWorkIsAnErrorAndAutoNeverPicksIt) {
+  expect_error(ErrorCode::failed, {"took none of the model's computation"},
+               [] { Session(model_file("softmax"), setup({"N=1,L=2"})); });
+  EXPECT_NE(Session(model_file("foldable")).report().provider, "tensorrt-rtx");
+}
+
+TEST_F(Recorded, ItIsAppliedToACallersOptionsUnlessTheModelWouldNeedChanging) {
+  const auto load = [](const std::string& model) {
+    shapelane::Setup checked(Model(model_file(model)),
+                             setup({"N=1:2:4"}, TensorRtRtx{.cuda_graph = true}));
+    const Candidate candidate = check_setup(checked).at(0);
+    load_ort();
+    Ort::SessionOptions options;
+    candidate.backend->apply(checked, candidate.settings, options);
+    const Ort::Session session(ort_environment(), model_file(model).c_str(), options);
+  };
+  load("foldable");
+  EXPECT_EQ(record->sessions.at(0).options, OptionMap({{"enable_cuda_graph", "1"},
+                                                       {"nv_profile_min_shapes", "x:1"},
+                                                       {"nv_profile_opt_shapes", "x:2"},
+                                                       {"nv_profile_max_shapes", "x:4"}}));
+  expect_error(ErrorCode::bad_setup, {"a colon or a comma"}, [&] { load("odd_names"); });
+}
+
+}  // namespace
+}  // namespace shapelane::test
