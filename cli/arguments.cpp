@@ -101,7 +101,8 @@ void add_shape_lists(const SetupFlags& flags, Plan& plan, Faults& faults) {
 }  // namespace
 
 bool SetupFlags::has_profiles() const {
-  return !profiles.empty() || shape_lists != decltype(shape_lists)();
+  return !profiles.empty() ||
+         std::ranges::any_of(shape_lists, [](const auto& list) { return !list.empty(); });
 }
 
 Plan SetupFlags::to_plan() const {

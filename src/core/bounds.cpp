@@ -119,7 +119,7 @@ void match_input(const Profile& profile, const Model& model, std::size_t input, 
   const auto attempt = [&](std::string_view what, const auto& step) {
     faults.attempt([&] { about(fmt::format("the {} of input {}", what, quote(info.name)), step); });
   };
-  if (const Points points = dimensions_of(profile, info.name); points != Points()) {
+  if (const Points points = dimensions_of(profile, info.name); any_set(points)) {
     std::vector<Range> ranges;
     attempt("dimensions", [&] { ranges = axis_ranges(points, info); });
     for (std::size_t axis = 0; axis < ranges.size(); ++axis) {
@@ -127,7 +127,7 @@ void match_input(const Profile& profile, const Model& model, std::size_t input, 
       attempt("dimensions", [&] { set_range(bounds, label, ranges[axis]); });
     }
   }
-  if (const Points points = shape_values_of(profile, info.name); points != Points()) {
+  if (const Points points = shape_values_of(profile, info.name); any_set(points)) {
     attempt("shape values", [&] { bounds.values[input] = value_ranges(points, model, info); });
   }
 }
@@ -206,7 +206,7 @@ void require_complete(const Profile& profile, const Bounds& bounds, const Model&
   std::vector<std::string> labels = bounds.left_out();
   for (std::size_t input = 0; input < model.inputs().size(); ++input) {
     const TensorInfo& info = model.inputs()[input];
-    if (dimensions_of(profile, info.name) != Points()) {
+    if (any_set(dimensions_of(profile, info.name))) {
       for (const Bounds::Axis& axis : bounds.inputs[input]) {
         std::erase(labels, axis.label);
       }
@@ -215,7 +215,7 @@ void require_complete(const Profile& profile, const Bounds& bounds, const Model&
                              subject, quote(info.name)),
                  "export it with a shape");
     }
-    if (shape_values_of(profile, info.name) == Points() && is_shape_tensor(model, info)) {
+    if (!any_set(shape_values_of(profile, info.name)) && is_shape_tensor(model, info)) {
       faults.add(fmt::format("{} leaves out the values of input {}, which decide a tensor's shape",
                              subject, quote(info.name)),
                  fmt::format("add {}=values(MIN:OPT:MAX), with an x between elements",

@@ -17,6 +17,8 @@ Points shape_values_of(const Profile& profile, std::string_view input) {
           profile.shape_values(input, Selector::max)};
 }
 
+bool any_set(const Points& points) { return points[0] || points[1] || points[2]; }
+
 std::optional<std::string> find_conflict(const Points& points) {
   const auto shown = [&](std::size_t i) {
     return fmt::format("{} {}", to_string(selectors[i]), describe(*points[i]));
@@ -39,7 +41,7 @@ std::optional<std::string> find_conflict(const Points& points) {
 
 std::optional<std::string> find_flaw(const Points& points) {
   for (std::size_t i = 0; i < points.size(); ++i) {
-    if (!points[i] && points != Points()) {
+    if (!points[i] && any_set(points)) {
       return fmt::format("{} is not set", to_string(selectors[i]));
     }
   }

@@ -25,6 +25,8 @@ inline constexpr std::array range_points = {&Range::min, &Range::opt, &Range::ma
 Points dimensions_of(const Profile& profile, std::string_view input);
 Points shape_values_of(const Profile& profile, std::string_view input);
 
+bool any_set(const Points& points);
+
 /// Why the points that are set cannot go together, if they cannot.
 std::optional<std::string> find_conflict(const Points& points);
 

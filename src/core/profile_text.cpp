@@ -98,12 +98,12 @@ void add_entry(Profile& profile, const std::string& name, std::string_view text)
     }
   };
   if (const auto shapes = argument_of("shape", text)) {
-    require_new(dimensions_of(profile, name) == Points());
+    require_new(!any_set(dimensions_of(profile, name)));
     parse_points(*shapes, [&](Selector at, Numbers sizes) {
       profile.set_dimensions(name, at, std::move(sizes));
     });
   } else if (const auto values = argument_of("values", text)) {
-    require_new(shape_values_of(profile, name) == Points());
+    require_new(!any_set(shape_values_of(profile, name)));
     parse_points(*values, [&](Selector at, Numbers numbers) {
       profile.set_shape_values(name, at, std::move(numbers));
     });

@@ -114,7 +114,7 @@ std::vector<Profile> Profile::parse_shapes(const Model& model, std::string_view 
       }
     }
     for (std::size_t k = 0; k < count; ++k) {
-      if (given[k] != shapelane::Points()) {
+      if (any_set(given[k])) {
         faults.attempt([&] { add_input(profiles[k], model, info, given[k]); });
       }
     }

@@ -78,6 +78,8 @@ OrtStatus* compute(OrtNodeComputeInfo* self, void* /*state*/, OrtKernelContext* 
   return nullptr;
 }
 
+// Nothing may be thrown into ONNX Runtime's C API, and a test may as well end where it would be.
+// NOLINTBEGIN(bugprone-exception-escape,bugprone-unhandled-exception-at-new)
 OrtStatus* take_nodes(OrtEp* /*self*/, const OrtGraph* raw,
                       OrtEpGraphSupportInfo* support) noexcept {
   const Ort::ConstGraph graph(raw);
@@ -147,6 +149,7 @@ OrtStatus* create_provider(OrtEpFactory* /*self*/, const OrtHardwareDevice* cons
                             .OnRunStart = start_run}};
   return nullptr;
 }
+// NOLINTEND(bugprone-exception-escape,bugprone-unhandled-exception-at-new)
 
 OrtStatus* offer_devices(OrtEpFactory* self, const OrtHardwareDevice* const* /*real*/,
                          size_t /*real_count*/, OrtEpDevice** offered, size_t /*room*/,
