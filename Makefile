@@ -15,7 +15,7 @@ export ORT_DISABLE_TELEMETRY ?= 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all configure cuda demo test sanitize bench lint format clean help
+.PHONY: all configure cuda tensorrt-rtx test-tensorrt demo test sanitize bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
 	$(call compile,$(BUILD),shapelane_cli runtimes)
@@ -26,23 +26,33 @@ configure:
 cuda: configure ## Fetch the CUDA runtime (about 1.5 GB); needs only NVIDIA's driver
 	$(call compile,$(BUILD),runtime-cuda)
 
+tensorrt-rtx: configure ## Fetch NVIDIA's TensorRT-RTX plugin (about 300 MB)
+	$(call compile,$(BUILD),runtime-tensorrt-rtx)
+
+test-tensorrt: tensorrt-rtx $(VENV)/test.stamp ## Run the tests that need TensorRT and its GPU
+	$(call compile,$(BUILD),shapelane_tests runtimes)
+	$(PYTHON) tests/make_models.py $(BUILD)/test-models
+	$(BUILD)/bin/shapelane_tests --gtest_filter='*TensorRtHardware*'
+
 demo: configure $(MODELS)/minilm/model.onnx ## Embed a few sentences with MiniLM
 	$(call compile,$(BUILD),similar_sentences runtime-cpu)
 	$(BUILD)/bin/similar_sentences $(MODELS)/minilm
 
 test: configure $(VENV)/test.stamp $(foreach m,minilm piper resnet50,$(MODELS)/$(m)/model.onnx) ## Run all tests
-	$(call compile,$(BUILD),all)
+	$(call compile,$(BUILD),all runtime-tensorrt-rtx)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	$(BUILD)/bin/shapelane_tests
+	$(BUILD)/bin/tensorrt_plugin_tests
 	$(PYTHON) -m pytest tests --build=$(BUILD)
 
 sanitize: configure $(VENV)/test.stamp ## Run the unit tests under AddressSanitizer and UBSan
 	cmake -S . -B $(SANITIZED) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=address,undefined \
 	  -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
-	$(call compile,$(SANITIZED),shapelane_tests runtimes)
+	$(call compile,$(SANITIZED),shapelane_tests tensorrt_plugin_tests runtimes)
 	$(PYTHON) tests/make_models.py $(SANITIZED)/test-models
 	$(SANITIZED)/bin/shapelane_tests
+	$(SANITIZED)/bin/tensorrt_plugin_tests
 
 bench: configure $(VENV)/test.stamp $(foreach m,minilm resnet50,$(MODELS)/$(m)/model.onnx) ## Run the benchmarks
 	$(call compile,$(BUILD),benchmarks runtimes)
@@ -66,7 +76,7 @@ clean: ## Remove all that was built or fetched
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 .PRECIOUS: $(VENV)/%.stamp
 $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure

@@ -138,6 +138,7 @@ Plan SetupFlags::to_plan() const {
   if (!trace_file.empty()) {
     options.trace_file = path_from_utf8(trace_file);
   }
+  options.trust_padding = options.trust_padding || trust_padding;
   options.strict = options.strict || strict;
   if (!faults.empty()) {
     // So that what the library finds is listed in the same breath.

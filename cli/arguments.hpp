@@ -32,6 +32,7 @@ struct SetupFlags {
   std::vector<std::string> outputs;
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
+  bool trust_padding{};
   bool strict{};
 
   /// Whether any flag but `--shapes` gives a profile.

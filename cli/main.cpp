@@ -64,13 +64,15 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
   command.add_option("--tolerance", setup.tolerance, "The relative error that checks allow")
       ->type_name("X")
       ->group("Setup");
+  command.add_flag("--trust-padding", setup.trust_padding, "Pad without checking the answers")
+      ->group("Setup");
   add_repeatable(command, "--output", "NAME", setup.outputs, "Only this output; repeatable");
   add_repeatable(command, "--custom-ops", "LIBRARY", setup.custom_op_libraries,
                  "Custom operators to load; repeatable");
   command.add_option("--trace", setup.trace_file, "Write ONNX Runtime's per-node profile")
       ->type_name("FILE")
       ->group("Setup");
-  command.add_flag("--strict", setup.strict, "Fail where compute nodes are left on the CPU")
+  command.add_flag("--strict", setup.strict, "Fail on compute left on the CPU, or unsafe padding")
       ->group("Setup");
 }
 

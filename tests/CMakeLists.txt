@@ -18,3 +18,5 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(shapelane_tests
   PRIVATE shapelane_objects shapelane_baseline shapelane_io GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND shapelane_tests)
+
+add_subdirectory(tensorrt)

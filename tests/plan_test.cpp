@@ -15,6 +15,7 @@ constexpr std::string_view version_1 = R"({
   "profiles": ["batch=1:8:64,length=128"],
   "pad": ["length"],
   "pad_values": {"ids": 1},
+  "trust_padding": true,
   "tolerance": 0.001,
   "outputs": ["y"],
   "strict": true,
@@ -34,6 +35,7 @@ void expect_version_1(const Plan& plan, const fs::path& folder) {
   EXPECT_THAT(options.pad, ElementsAre("length"));
   EXPECT_THAT(options.pad_values, ElementsAre(testing::Pair("ids", 1)));
   EXPECT_EQ(options.tolerance, 0.001);
+  EXPECT_TRUE(options.trust_padding);
   EXPECT_TRUE(options.strict);
   EXPECT_THAT(options.custom_op_libraries, ElementsAre(folder / "ops.so"));
   EXPECT_EQ(options.trace_file, folder / "trace.json");
@@ -50,6 +52,16 @@ TEST(Plan, SurvivesSavingAndMovingItsFolder) {
   Plan::load(write_file(root / "old/plan.json", version_1)).save(root / "old/saved.json");
   fs::rename(root / "old", root / "new");
   expect_version_1(Plan::load(root / "new/saved.json"), root / "new");
+}
+
+TEST(Plan, APathInAnOptionMovesWithThePlan) {
+  const fs::path root = scratch_folder();
+  fs::create_directory(root / "old");
+  Plan{root / "old/m.onnx", {.providers = {OpenVino{.cache_dir = root / "old/cache"}}}}.save(
+      root / "old/plan.json");
+  fs::rename(root / "old", root / "new");
+  EXPECT_THAT(Plan::load(root / "new/plan.json").options.providers,
+              ElementsAre(OpenVino{.cache_dir = root / "new/cache"}));
 }
 
 TEST(Plan, TakesAByteOrderMarkCarriageReturnsAndComments) {

@@ -85,6 +85,18 @@ def test_profiles_become_bounds_or_static_buckets(shapelane):
     assert lanes == {"x [1, 32]": 1, "x [8, 32]": 2}
 
 
+def test_padding_is_left_out_unless_it_is_safe_or_trusted(shapelane):
+    requests = [
+        {"x": np.full((1, n, 2), 2, np.float32), "mask": np.ones((1, n), np.int64)} for n in [3, 5]
+    ]
+    setup = [*flags(disable_dynamic_shapes=1), "--pad", "L", "--pad-value", "x=1"]
+    for trust, lanes in [([], 2), (["--trust-padding"], 1)]:
+        answers, report = shapelane.run_each("unmasked_product", requests, *setup, *trust)
+        assert [answer["y"].tolist() for answer in answers] == [[[8, 8]], [[32, 32]]]
+        assert len(report["lanes"]) == lanes
+        assert ("padding is not safe" in report["messages"]) == (not trust)
+
+
 @pytest.mark.usefixtures("route")
 def test_a_model_that_is_only_partly_taken_runs_with_a_warning(shapelane):
     library = shapelane.build / "lib/libcustom_op.so"

@@ -35,6 +35,7 @@ RUNTIMES = {
     "cpu": ["onnxruntime==1.32.0"],
     "openvino": ["onnxruntime-openvino==1.24.1", "onnxruntime-ep-openvino==1.8.1"],
     "qnn": ["onnxruntime-qnn==2.7.0"],
+    "tensorrt-rtx": ["onnxruntime-ep-nv-tensorrt-rtx-cu13==0.5.0"],
     "cuda": [
         "onnxruntime-gpu==1.32.0",
         "nvidia-cublas==13.1.0.3",

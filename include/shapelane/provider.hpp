@@ -8,6 +8,8 @@
 #include <shapelane/providers/cuda.hpp>
 #include <shapelane/providers/openvino.hpp>
 #include <shapelane/providers/qnn.hpp>
+#include <shapelane/providers/tensorrt.hpp>
+#include <shapelane/providers/tensorrt_rtx.hpp>
 
 namespace shapelane {
 
@@ -20,6 +22,8 @@ class SHAPELANE_API Provider {
   // NOLINTBEGIN(google-explicit-constructor): a list of providers reads {Cuda{}, Cpu{}}.
   Provider(const Cpu& options);
   Provider(const Cuda& options);
+  Provider(const TensorRt& options);
+  Provider(const TensorRtRtx& options);
   Provider(const OpenVino& options);
   Provider(const Qnn& options);
   // NOLINTEND(google-explicit-constructor)

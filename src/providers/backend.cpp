@@ -9,8 +9,8 @@
 namespace shapelane {
 
 std::span<const Backend* const> backends() {
-  static const std::array all = {&cuda_backend(), &openvino_backend(), &qnn_backend(),
-                                 &cpu_backend()};
+  static const std::array all = {&cuda_backend(),     &tensorrt_backend(), &tensorrt_rtx_backend(),
+                                 &openvino_backend(), &qnn_backend(),      &cpu_backend()};
   return all;
 }
 

@@ -63,6 +63,8 @@ inline std::optional<OptionMap> always_automatic(const OrtLibrary& /*ort*/) { re
 
 const Backend& cpu_backend();
 const Backend& cuda_backend();
+const Backend& tensorrt_backend();
+const Backend& tensorrt_rtx_backend();
 const Backend& openvino_backend();
 const Backend& qnn_backend();
 

@@ -53,6 +53,10 @@ std::string describe_gpu(int index) {
                      bytes >> 20U);
 }
 
+int compute_capability(int index) {
+  return attribute(index, capability_major) * 10 + attribute(index, capability_minor);
+}
+
 bool has_tf32(int index) { return attribute(index, capability_major) >= 8; }
 
 Gpu::Current::Current(const Gpu& gpu) { driver().push_context(gpu.context_); }

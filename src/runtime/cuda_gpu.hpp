@@ -13,6 +13,8 @@ using Handle = std::shared_ptr<void>;
 
 int gpu_count();
 std::string describe_gpu(int index);
+/// As in 89, for 8.9.
+int compute_capability(int index);
 bool has_tf32(int index);
 
 /// A GPU's primary context, which ONNX Runtime and the caller share. Cheap to copy.

@@ -15,8 +15,13 @@ void check_profiles(Setup& setup, Faults& faults) {
   for (const Profile& profile : setup.options.profiles) {
     setup.bounds.push_back(match(profile, setup.model, faults));
     for (const std::string& label : setup.bounds.back().left_out()) {
-      setup.journal.warn(fmt::format("the profile {} leaves out {}, which may so have any size",
+      setup.journal.warn(fmt::format("the profile {} leaves out {}, so it sets no bound on that",
                                      quote(profile.to_string()), quote(label)));
+    }
+    if (profile.extra_memory_target() != 1) {
+      setup.journal.warn(
+          "a profile's extra memory target has no effect: ONNX Runtime's providers have no such "
+          "option");
     }
   }
 }

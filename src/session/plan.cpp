@@ -146,6 +146,7 @@ Json write_plan(const Plan& plan, const fs::path& folder) {
                {"profiles", Json::array()},
                {"pad", options.pad},
                {"pad_values", options.pad_values},
+               {"trust_padding", options.trust_padding},
                {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
                {"outputs", options.outputs},
                {"strict", options.strict},
@@ -194,6 +195,7 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   if (!json["tolerance"].is_null()) {
     options.tolerance = expect(json["tolerance"], 0, "'tolerance'").get<double>();
   }
+  options.trust_padding = json["trust_padding"].get<bool>();
   options.outputs = strings_at(json, "outputs");
   options.strict = json["strict"].get<bool>();
   for (const std::string& library : strings_at(json, "custom_op_libraries")) {

@@ -79,7 +79,7 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::compile(const Shapes& shapes
     const std::string declared = shapelane::describe(inputs[i]);
     described.push_back(printable(inputs[i].name) + declared.substr(declared.find(' ')));
   }
-  const auto lane = std::make_shared<Lane>();
+  auto lane = std::make_shared<Lane>();
   lane->shapes = fmt::to_string(fmt::join(described, ", "));
   about(fmt::format("compiling {} for {}", lane->shapes, vendor_.name()), [&] {
     lane->session = vendor_.compile(inputs);
