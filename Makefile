@@ -62,11 +62,11 @@ bench: configure $(VENV)/test.stamp $(foreach m,minilm resnet50,$(MODELS)/$(m)/m
 	$(BUILD)/bin/cuda_memory $(BUILD)
 
 lint: configure $(VENV)/lint.stamp ## Run clang-format, ruff, mypy and clang-tidy
-	clang-format --dry-run --Werror $(CPP_FILES)
+	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet
+	@echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet
 
 format: configure $(VENV)/lint.stamp ## Format all code
 	clang-format -i $(CPP_FILES)

@@ -5,14 +5,30 @@
 namespace shapelane::benchmark {
 namespace {
 
+/// Two equal sessions differ by a percent or two, with where their weights happen to lie in
+/// memory. So each side's figure is the median over several.
+constexpr int sessions_per_side = 7;
+
 bool measure(std::string_view name, const Model& model, const Tensors& request, Seconds time) {
-  const Session session(model, {.providers = {Cpu{}}});
-  const PlainOrt plain(model, std::nullopt);
-  const double error = largest_error(session.run(request), plain.run(request));
-  const std::vector<Timings> timings =
-      race({plain.bind(request), [&] { session.run(request); }}, time);
-  const double theirs = timings[0].median() * 1e6;
-  const double ours = timings[1].median() * 1e6;
+  std::array<Timings, 2> medians;
+  double error = 0;
+  for (int pair = 0; pair < sessions_per_side; ++pair) {
+    std::optional<PlainOrt> plain;
+    if (pair % 2 == 0) {
+      plain.emplace(model, std::nullopt);
+    }
+    const Session session(model, {.providers = {Cpu{}}});
+    if (!plain) {
+      plain.emplace(model, std::nullopt);
+    }
+    error = std::max(error, largest_error(session.run(request), plain->run(request)));
+    const std::vector<Timings> timings =
+        race({plain->bind(request), [&] { session.run(request); }}, time);
+    medians[0].add(timings[0].median());
+    medians[1].add(timings[1].median());
+  }
+  const double theirs = medians[0].median() * 1e6;
+  const double ours = medians[1].median() * 1e6;
   const double allowed = theirs * 1.03 + 5;
   const bool met = ours <= allowed && error == 0;
   fmt::print("{:<16}{:>12.2f}{:>12.2f}{:>12.2f}{:>8.3f}{:>8.0e}  {}\n", name, theirs, ours, allowed,
@@ -26,9 +42,9 @@ bool all(const std::filesystem::path& build) {
              "ratio", "error");
   const Model minilm(build / "models/minilm/model.onnx");
   bool met = measure("one node", Model(build / "test-models/softmax.onnx"),
-                     {{"x", made_up(DataType::float32, {2, 6})}}, Seconds(1));
-  met &= measure("MiniLM 1x32", minilm, sentences(1, 32), Seconds(10));
-  met &= measure("MiniLM 8x64", minilm, sentences(8, 64), Seconds(10));
+                     {{"x", made_up(DataType::float32, {2, 6})}}, Seconds(0.25));
+  met &= measure("MiniLM 1x32", minilm, sentences(1, 32), Seconds(2));
+  met &= measure("MiniLM 8x64", minilm, sentences(8, 64), Seconds(2));
   return met;
 }
 

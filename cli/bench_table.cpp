@@ -42,12 +42,12 @@ std::string bench_table(const Json& results) {
     }
   }
   const auto error = results["relative_error"].get<double>();
-  return text + fmt::format("\n{:.2f}x the throughput of plain ONNX Runtime, with {}\n",
-                            results["speedup"].get<double>(),
-                            error == 0 ? "the same answers"
-                            : std::isfinite(error)
-                                ? fmt::format("a relative error of {:.1e}", error)
-                                : "different answers");
+  return text +
+         fmt::format("\n{:.2f}x the throughput of plain ONNX Runtime on {}, with {}\n",
+                     results["speedup"].get<double>(), results["plain_provider"].get<std::string>(),
+                     error == 0             ? "the same answers"
+                     : std::isfinite(error) ? fmt::format("a relative error of {:.1e}", error)
+                                            : "different answers");
 }
 
 }  // namespace shapelane::cli

@@ -8,7 +8,7 @@ constexpr std::string_view version_1 = R"({
   "version": 1,
   "model": "models/größe 1.onnx",
   "providers": [
-    {"name": "cuda", "options": {"use_tf32": false, "gpu_mem_limit": "2GiB", "device_id": 1},
+    {"name": "cuda", "options": {"use_tf32": false, "gpu_mem_limit": "2GiB", "device_id": 1.0},
      "raw_options": {"session.disable_prepacking": "1"}},
     "cpu"
   ],

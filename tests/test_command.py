@@ -193,13 +193,14 @@ def test_custom_operators_and_the_profiler_can_be_switched_on(shapelane, request
     assert any(event["args"].get("op_name") == "AddSeven" for event in events)
 
 
-def test_bench_measures_both_sides(shapelane):
-    done = shapelane(
-        "bench", shapelane.model("softmax"), "--profile", "N=1:3:4,L=5", "--seconds", 0.02, "--json"
-    )
+@pytest.mark.parametrize("provider", ["cpu", "openvino", "qnn"])
+def test_bench_measures_both_sides(shapelane, provider):
+    setup = ["--provider", provider, "--profile", "N=1:3:4,L=5", "--seconds", 0.02]
+    done = shapelane("bench", shapelane.model("softmax"), *setup, "--json")
     assert "shape [3, 5]" in done.stderr
     results = json.loads(done.stdout)
-    assert results["relative_error"] == 0
+    assert (results["report"]["provider"], results["plain_provider"]) == (provider, "cpu")
+    assert results["relative_error"] <= {"cpu": 0, "openvino": 1e-6, "qnn": 5e-3}[provider]
     for side in [results["shapelane"], results["plain"]]:
         assert 0 < side["p50_ms"] <= side["p90_ms"] <= side["p99_ms"]
         for key in ["load_ms", "first_request_ms", "requests_per_second", "peak_host_bytes"]:

@@ -84,6 +84,10 @@ OptionMap read_options(const Json& object) {
   for (const auto& item : object.items()) {
     const Json& value = item.value();
     std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (value.is_number_float()) {
+      // Some writers make 2.0 of every 2.
+      text = fmt::to_string(value.get<double>());
+    }
     if (value.is_null() || value.is_structured() || text.find('\0') != std::string::npos) {
       refuse(fmt::format("option {} must be text, a number or a boolean", quote(item.key())));
     }

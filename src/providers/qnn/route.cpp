@@ -45,6 +45,14 @@ void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::Sessi
     target.AppendExecutionProvider("QNN", sent);
     return;
   }
+  // The plugin opens its backend by a bare name, which fails where dlopen is wrapped, as it is by
+  // AddressSanitizer. One that is loaded already is found.
+  if (text_option(options, "backend_type") == "htp") {
+    const fs::path backend = find_plugin(plugin, ort).replace_filename("libQnnHtp.so");
+    if (std::error_code absent; fs::exists(backend, absent)) {
+      [[maybe_unused]] const os::Library library(backend);
+    }
+  }
   // The backend option decides where it runs; the device only has to be one of the plugin's.
   const std::vector<Ort::ConstEpDevice> devices = plugin_devices(plugin, ort);
   const auto kind = text_option(options, "backend_type") == "gpu" ? OrtHardwareDeviceType_GPU
