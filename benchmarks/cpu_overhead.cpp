@@ -5,7 +5,7 @@
 namespace shapelane::benchmark {
 namespace {
 
-/// Two equal sessions differ by a percent or two, with where their weights happen to lie in
+/// Two equal sessions differ by a few percent, with where their weights happen to lie in
 /// memory. So each side's figure is the median over several.
 constexpr int sessions_per_side = 7;
 
