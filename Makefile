@@ -23,7 +23,7 @@ all: configure ## Build build/bin/shapelane and fetch its runtimes
 configure:
 	cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
-cuda: configure ## Fetch the CUDA runtime (about 1.5 GB); needs only NVIDIA's driver
+cuda: configure ## Fetch the CUDA runtime (about 2 GB); needs only NVIDIA's driver
 	$(call compile,$(BUILD),runtime-cuda)
 
 tensorrt-rtx: configure ## Fetch NVIDIA's TensorRT-RTX plugin (about 300 MB)

@@ -121,6 +121,18 @@ TEST(Padding, ALeakIsFoundBeforeAnyWrongAnswerLeaves) {
   }
 }
 
+TEST(Padding, RepeatsOfAHarmlessRequestDoNotUseUpTheChecks) {
+  Bucketed session("unmasked_mean", padded());
+  const Tensors zeros = {{"x", Tensor(DataType::float32, {1, 5, 2})},
+                         {"mask", ones(DataType::int64, {1, 5})}};
+  for (int repeat = 0; repeat < 5; ++repeat) {
+    session.expect_solo_answer(zeros);
+  }
+  for (int shift = 1; shift < 4; ++shift) {
+    session.expect_solo_answer(sequence(5, static_cast<float>(shift)));
+  }
+}
+
 TEST(Padding, WithStrictALeakFailsEachRequestThatNeedsIt) {
   SessionOptions options = padded();
   options.strict = true;

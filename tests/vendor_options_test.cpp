@@ -1,6 +1,8 @@
 // What is sent to OpenVINO and QNN. What it then does is tested in test_openvino.py and
 // test_qnn.py.
 
+#include <thread>
+
 #include <shapelane/ort_adapter.hpp>
 
 #include "helpers.hpp"
@@ -202,6 +204,24 @@ TEST(Qnn, WarmsUpEveryBucketAndTakesAPerformanceModeForOneRequest) {
                                       {.performance_mode = Qnn::PerformanceMode::burst});
   EXPECT_THAT(values_of(outputs.at("y")),
               testing::Pointwise(testing::FloatNear(1e-3F), {2, -4, 6}));
+}
+
+TEST(Qnn, ThreadsRunAndCompileAtOnce) {
+  SKIP_WITHOUT("qnn");
+  const Session session(model_file("any_length"), {.providers = {Qnn{}}});
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int thread = 1; thread <= 4; ++thread) {
+    threads.emplace_back([&session, thread] {
+      for (int i = 0; i < 30; ++i) {
+        const std::vector x(static_cast<std::size_t>(1 + i * thread % 3), static_cast<float>(i));
+        const Tensors outputs = session.run({{"x", floats({1, std::ssize(x)}, x)}});
+        EXPECT_THAT(values_of(outputs.at("y")), testing::Each(testing::FloatNear(2 * x[0], 0.1F)));
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(session.report().executions, 120);
 }
 
 std::vector<std::string> providers_of_nodes(const fs::path& model, Ort::SessionOptions& options) {

@@ -11,7 +11,7 @@
 namespace shapelane {
 namespace {
 
-constexpr int first_checks = 3;
+constexpr std::size_t first_checks = 3;
 constexpr double share_for_checks = 0.02;
 constexpr std::size_t most_remembered = 4096;
 
@@ -39,6 +39,18 @@ std::optional<std::string> obstacle_in(const Setup& setup) {
     return "dynamic quantization takes its scale from the padding too";
   }
   return std::nullopt;
+}
+
+/// Tells requests apart, as checking one of them again would prove nothing.
+std::size_t digest_of(const Request& request) {
+  std::size_t digest = 0;
+  for (const Tensor* input : request.inputs) {
+    if (input != nullptr) {
+      const std::string_view bytes(static_cast<const char*>(input->data()), input->bytes());
+      digest = digest * 31 + std::hash<std::string_view>()(bytes);
+    }
+  }
+  return digest;
 }
 
 std::optional<std::int64_t> size_named(const std::string& name, const Model& model,
@@ -112,7 +124,8 @@ std::optional<std::vector<Shape>> PaddingJudge::approve(const Request& request,
   if (record.too_large) {
     return std::nullopt;
   }
-  const bool first = record.checks < first_checks;
+  const std::size_t digest = record.checked.size() < first_checks ? digest_of(request) : 0;
+  const bool first = record.checked.size() < first_checks && !record.checked.contains(digest);
   const bool sampled = !first && !setup_.options.trust_padding && balance_.count() > 0;
   if (std::optional<std::vector<Shape>> shapes = known_shapes(request);
       shapes && !first && !sampled) {
@@ -132,7 +145,9 @@ std::optional<std::vector<Shape>> PaddingJudge::approve(const Request& request,
     setup_.journal.note("the model fails on a bucket's shapes, so requests for it keep their own");
     return std::nullopt;
   }
-  record.checks += first ? 1 : 0;
+  if (first) {
+    record.checked.insert(digest);
+  }
   if (sampled) {
     balance_ -= std::chrono::steady_clock::now() - start;
   }

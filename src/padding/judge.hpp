@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,8 +33,8 @@ class PaddingJudge {
 
  private:
   struct Bucket {
-    int checks{};
-    bool too_large{};  ///< The model fails at the bucket's own shapes.
+    std::set<std::size_t> checked;  ///< Digests of the first requests.
+    bool too_large{};               ///< The model fails at the bucket's own shapes.
   };
   /// Input shapes and an output's index.
   using Question = std::pair<Shapes, std::size_t>;

@@ -43,16 +43,20 @@ class Gpu {
   /// A pool for stream-ordered allocations, which keeps a little memory between them.
   Handle create_pool() const;
 
-  /// Takes over `object`, to pass it to `release` with this context current.
+  /// Runs `release` with this context current. Does nothing once the driver has shut down, as it
+  /// may have while the process exits.
+  template <class Release>
+  void clean_up(const Release& release) const {
+    if (driver().push_context.unchecked(context_) == 0) {
+      release();
+      driver().pop_context.unchecked(nullptr);
+    }
+  }
+
+  /// Takes over `object`, to pass it to `release` in `clean_up`.
   template <class Release>
   Handle own(void* object, Release release) const {
-    return {object, [context = context_, release](void* owned) {
-              // This fails only once the driver has shut down, and then nothing is left to free.
-              if (driver().push_context.unchecked(context) == 0) {
-                release(owned);
-                driver().pop_context.unchecked(nullptr);
-              }
-            }};
+    return {object, [gpu = *this, release](void* owned) { gpu.clean_up([&] { release(owned); }); }};
   }
 
  private:

@@ -82,7 +82,11 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::compile(const Shapes& shapes
   auto lane = std::make_shared<Lane>();
   lane->shapes = fmt::to_string(fmt::join(described, ", "));
   about(fmt::format("compiling {} for {}", lane->shapes, vendor_.name()), [&] {
-    lane->session = vendor_.compile(inputs);
+    try {
+      lane->session = vendor_.compile(inputs);
+    } catch (const Ort::Exception& error) {
+      fail(ErrorCode::failed, "ONNX Runtime refuses the options", printable(error.what()));
+    }
     require_real_work(lane->session->placement());
     judge_cpu_share(setup_, vendor_.name(), lane->session->placement());
   });

@@ -94,8 +94,7 @@ class CudaExecutor final : public Executor {
   }
 
   ~CudaExecutor() override {
-    // As a handle, so that this is skipped if the driver has shut down before us.
-    streams_.gpu().own(this, [&](void* /*self*/) {
+    streams_.gpu().clean_up([&] {
       driver().synchronize.unchecked(streams_.work());
       const auto lock = exclude_captures();
       lanes_.reset();
