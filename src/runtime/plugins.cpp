@@ -77,6 +77,10 @@ void choose_plugin(std::string_view provider, const fs::path& file) {
 
 bool plugin_is_chosen(const Plugin& plugin) { return !chosen_file(plugin).empty(); }
 
+bool is_built_in(const Plugin& plugin, const OrtLibrary& ort) {
+  return ort.has(plugin.ort_name) && !plugin_is_chosen(plugin);
+}
+
 fs::path find_plugin(const Plugin& plugin, const OrtLibrary& ort) {
   if (fs::path chosen = chosen_file(plugin); !chosen.empty()) {
     return chosen;

@@ -24,6 +24,9 @@ void choose_plugin(std::string_view provider, const std::filesystem::path& file)
 /// Whether the user has named a file for it, which then goes before a built-in provider.
 bool plugin_is_chosen(const Plugin& plugin);
 
+/// Whether `ort` has the provider built in, and the user has not chosen the plugin instead.
+bool is_built_in(const Plugin& plugin, const OrtLibrary& ort);
+
 /// The plugin's file, or an empty path if it is not installed. The user's choice comes first, then
 /// the packages beside ONNX Runtime's, then the provider's runtime folder.
 std::filesystem::path find_plugin(const Plugin& plugin, const OrtLibrary& ort);

@@ -7,13 +7,8 @@
 namespace shapelane {
 
 std::vector<Tensors> corner_samples(const Setup& setup) {
-  std::vector<Bounds> all = setup.bounds;
-  if (all.empty()) {
-    Faults none;
-    all.push_back(match({}, setup.model, none));
-  }
   std::vector<Tensors> samples;
-  for (const Bounds& bounds : all) {
+  for (const Bounds& bounds : setup.bounds_or_declared()) {
     std::vector<std::vector<Shape>> seen;
     for (const auto point : {&Range::opt, &Range::max, &Range::min}) {
       Tensors sample;

@@ -64,7 +64,7 @@ ProviderStatus probe(const OrtLibrary& ort) {
   }
   ProviderStatus status;
   try {
-    status.plugin = openvino::is_built_in(ort) ? "" : find_plugin(openvino::plugin, ort);
+    status.plugin = is_built_in(openvino::plugin, ort) ? "" : find_plugin(openvino::plugin, ort);
     status.devices = openvino::list_devices(ort);
   } catch (const Error& error) {
     return {

@@ -74,12 +74,8 @@ Target with_local_names(Target target, const std::vector<std::string>& present) 
 
 }  // namespace
 
-bool is_built_in(const OrtLibrary& ort) {
-  return ort.has(plugin.ort_name) && !plugin_is_chosen(plugin);
-}
-
 std::vector<std::string> list_devices(const OrtLibrary& ort) {
-  if (is_built_in(ort)) {
+  if (is_built_in(plugin, ort)) {
     static const std::vector<std::string> devices = built_in_devices(ort);
     return devices;
   }
@@ -94,7 +90,7 @@ void require_usable(const OrtLibrary& ort, const OptionMap& options) {
   for (const std::string& conflict : conflicts(options)) {
     faults.add(conflict);
   }
-  if (!is_built_in(ort) && !target.mode.empty() && target.mode != "AUTO") {
+  if (!is_built_in(plugin, ort) && !target.mode.empty() && target.mode != "AUTO") {
     faults.add(
         fmt::format("OpenVINO's plugin has no {}", target.mode),
         "use AUTO, or the built-in provider, which a process gets by asking for openvino first");
@@ -110,14 +106,14 @@ OptionMap append_provider(const OrtLibrary& ort, const Model& model, const Setti
   if (const auto cache = options.extract("cache_dir")) {
     // The built-in provider's cache ignores the weights (1.24.1), so each model gets a folder.
     const std::string context =
-        fmt::format("{} {} {} {}", ort.version, is_built_in(ort), options, settings.raw);
+        fmt::format("{} {} {} {}", ort.version, is_built_in(plugin, ort), options, settings.raw);
     options["cache_dir"] = to_utf8(path_from_utf8(cache.mapped()) / fingerprint(model, context));
   }
-  OptionMap sent = is_built_in(ort) ? for_built_in(options) : for_plugin(options);
+  OptionMap sent = is_built_in(plugin, ort) ? for_built_in(options) : for_plugin(options);
   const OptionMap all = provider_options(sent, settings.raw);
   const Complaints complaints;
   try {
-    if (is_built_in(ort)) {
+    if (is_built_in(plugin, ort)) {
       target.AppendExecutionProvider_OpenVINO_V2({all.begin(), all.end()});
       return sent;
     }

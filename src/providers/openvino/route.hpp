@@ -13,8 +13,6 @@ inline constexpr Plugin plugin{
     "openvino", "OpenVINOExecutionProvider",
     "onnxruntime_ep_openvino/libonnxruntime_providers_openvino_plugin.so", nullptr};
 
-bool is_built_in(const OrtLibrary& ort);
-
 /// As in `CPU` and `GPU.1`. Throws `unavailable` if the provider does not load.
 std::vector<std::string> list_devices(const OrtLibrary& ort);
 

@@ -44,8 +44,8 @@ class OpenVinoVendor final : public Vendor {
     const std::optional<std::string> asked = text_option(settings_.options, "precision");
     const bool narrow =
         target.has("NPU") || (asked != "FP32" && asked != "ACCURACY" && !target.is_only("CPU"));
-    report.device =
-        fmt::format("{} ({})", target.to_string(), is_built_in(load_ort()) ? "built in" : "plugin");
+    report.device = fmt::format("{} ({})", target.to_string(),
+                                is_built_in(plugin, load_ort()) ? "built in" : "plugin");
     report.precision =
         fmt::format("floats in {}; int64 in 32 bits", narrow ? "16 bits" : "at most 32 bits");
     const std::lock_guard lock(mutex_);

@@ -121,10 +121,11 @@ void lower(Setup& setup, Settings& settings, Faults& faults) {
 }
 
 ProviderStatus probe(const OrtLibrary& ort) {
-  ProviderStatus usable = {.devices = {qnn::simulated ? "HTP simulator" : "Qualcomm NPU"},
-                           .plugin = qnn::is_built_in(ort) ? "" : find_plugin(qnn::plugin, ort)};
+  ProviderStatus usable = {
+      .devices = {qnn::simulated ? "HTP simulator" : "Qualcomm NPU"},
+      .plugin = is_built_in(qnn::plugin, ort) ? "" : find_plugin(qnn::plugin, ort)};
   try {
-    if (qnn::is_built_in(ort) || !plugin_devices(qnn::plugin, ort).empty()) {
+    if (is_built_in(qnn::plugin, ort) || !plugin_devices(qnn::plugin, ort).empty()) {
       return usable;
     }
   } catch (const Error& error) {

@@ -26,22 +26,18 @@ std::string locate_library(const std::string& key, const std::string& given,
 
 }  // namespace
 
-bool is_built_in(const OrtLibrary& ort) {
-  return ort.has(plugin.ort_name) && !plugin_is_chosen(plugin);
-}
-
 void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::SessionOptions& target) {
   // What has a dot is a session setting, such as the one that weight sharing has become.
   OptionMap options = provider_options({}, settings.options);
   for (const char* key : {"backend_path", "qnn_saver_path"}) {
     if (options.contains(key)) {
-      options[key] = locate_library(key, options[key],
-                                    is_built_in(ort) ? ort.library : find_plugin(plugin, ort));
+      options[key] = locate_library(
+          key, options[key], is_built_in(plugin, ort) ? ort.library : find_plugin(plugin, ort));
     }
   }
   options = provider_options(options, settings.raw);
   const std::unordered_map<std::string, std::string> sent(options.begin(), options.end());
-  if (is_built_in(ort)) {
+  if (is_built_in(plugin, ort)) {
     target.AppendExecutionProvider("QNN", sent);
     return;
   }

@@ -29,10 +29,6 @@ void preload_neighbours(const fs::path& plugin) {
   }
 }
 
-bool is_built_in(const OrtLibrary& ort) {
-  return ort.has(rtx_plugin.ort_name) && !plugin_is_chosen(rtx_plugin);
-}
-
 bool is_supported(int gpu) {
   const int capability = cuda::compute_capability(gpu);
   return capability == 86 || capability == 89 || capability >= 120;
@@ -131,12 +127,12 @@ ProviderStatus probe_rtx(const OrtLibrary& ort) {
   if (!platform_is_supported) {
     return not_for_this_platform();
   }
-  return is_built_in(ort) ? probe_built_in(ort) : probe_plugin(ort);
+  return is_built_in(rtx_plugin, ort) ? probe_built_in(ort) : probe_plugin(ort);
 }
 
 RtxDevice::RtxDevice(const Settings& settings) {
   const OrtLibrary& ort = load_ort();
-  if (is_built_in(ort)) {
+  if (is_built_in(rtx_plugin, ort)) {
     memory_ = Device::cuda(chosen_device(settings, static_cast<std::size_t>(cuda::gpu_count())));
     name_ = cuda::describe_gpu(memory_.index);
     if (!is_supported(memory_.index)) {
