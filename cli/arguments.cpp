@@ -120,6 +120,15 @@ Plan SetupFlags::to_plan() const {
     faults.attempt([&] { options.profiles.push_back(Profile::parse(profile)); });
   }
   add_shape_lists(*this, plan, faults);
+  if (!batch.empty()) {
+    options.batch = fmt::to_string(fmt::join(batch, ","));
+  }
+  if (batch_budget) {
+    options.batch_budget = batch_budget;
+  }
+  if (queue_limit) {
+    options.queue_limit = queue_limit;
+  }
   if (!pad.empty()) {
     options.pad = pad;
   }
@@ -138,6 +147,7 @@ Plan SetupFlags::to_plan() const {
   if (!trace_file.empty()) {
     options.trace_file = path_from_utf8(trace_file);
   }
+  options.trust_merging = options.trust_merging || trust_merging;
   options.trust_padding = options.trust_padding || trust_padding;
   options.strict = options.strict || strict;
   if (!faults.empty()) {

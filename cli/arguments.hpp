@@ -26,12 +26,16 @@ struct SetupFlags {
   std::array<std::vector<std::string>, 3> shape_lists;
   /// trtexec's `--shapes`: the request that `bench` makes up, and the profile if none is given.
   std::string request_shapes;
+  std::vector<std::string> batch;
+  std::optional<std::int64_t> batch_budget;
+  std::optional<std::int64_t> queue_limit;
   std::vector<std::string> pad;
   std::vector<std::string> pad_values;
   std::optional<double> tolerance;
   std::vector<std::string> outputs;
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
+  bool trust_merging{};
   bool trust_padding{};
   bool strict{};
 
@@ -50,6 +54,9 @@ struct Arguments {
   std::string out;
   std::string report_file;
   double seconds = 3;
+  /// The loads that `bench` tries: requests kept in flight, and arrivals a second.
+  std::vector<int> concurrency;
+  std::vector<double> rates;
   /// Makes `bench` a child of another: it measures the cold start of `shapelane` or of `plain`.
   std::string cold_start;
   /// Makes `devices` a child of another: it looks for this one provider.

@@ -57,12 +57,24 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
                   "Alone, a profile of one shape; beside a profile, what bench makes up")
       ->type_name("SHAPES")
       ->group("Setup");
+  add_repeatable(command, "--batch", "DIM", setup.batch,
+                 "Allow merging requests along this dimension");
+  command
+      .add_option("--batch-budget", setup.batch_budget,
+                  "The most elements of the largest input in one batch")
+      ->type_name("N")
+      ->group("Setup");
+  command.add_option("--queue-limit", setup.queue_limit, "The most requests that wait to start")
+      ->type_name("N")
+      ->group("Setup");
   add_repeatable(command, "--pad", "DIM", setup.pad,
                  "Allow padding this dimension up to a bucket; repeatable");
   add_repeatable(command, "--pad-value", "INPUT=V", setup.pad_values,
                  "Pad this input with V, not 0; repeatable");
   command.add_option("--tolerance", setup.tolerance, "The relative error that checks allow")
       ->type_name("X")
+      ->group("Setup");
+  command.add_flag("--trust-merging", setup.trust_merging, "Merge without checking the answers")
       ->group("Setup");
   command.add_flag("--trust-padding", setup.trust_padding, "Pad without checking the answers")
       ->group("Setup");
@@ -72,7 +84,9 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
   command.add_option("--trace", setup.trace_file, "Write ONNX Runtime's per-node profile")
       ->type_name("FILE")
       ->group("Setup");
-  command.add_flag("--strict", setup.strict, "Fail on compute left on the CPU, or unsafe padding")
+  command
+      .add_flag("--strict", setup.strict,
+                "Fail on compute left on the CPU, or unsafe merging or padding")
       ->group("Setup");
 }
 
@@ -121,15 +135,29 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
   run.add_option("--report", arguments.report_file, "Write what really ran, as JSON")
       ->type_name("FILE");
 
-  CLI::App& bench =
-      *add("bench", bench_command, "Measure a setup beside plain ONNX Runtime",
-           "  shapelane bench model.onnx request.npz --provider cuda\n"
-           "  shapelane bench model.onnx --profile batch_size=1,sequence_length=32\n");
+  CLI::App& bench = *add("bench", bench_command, "Measure a setup beside plain ONNX Runtime",
+                         "  shapelane bench model.onnx request.npz --provider cuda\n"
+                         "  shapelane bench model.onnx --profile batch_size=1,sequence_length=32\n"
+                         "  shapelane bench plan.json requests/ --concurrency 1,16,256\n");
   add_setup_flags(bench, arguments.setup);
   bench.add_option("INPUT", arguments.inputs, "As for run; made up from the profile if left out")
       ->type_name("");
   bench.add_option("--seconds", arguments.seconds, "How long to time each side; 3 by default")
       ->check(CLI::Range(0.001, 3600.0).description(""))
+      ->type_name("N");
+  bench
+      .add_option("--concurrency", arguments.concurrency,
+                  "Keep this many requests in flight; several, as 1,8,64, draw a curve")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, 1'000'000).description(""))
+      ->type_name("N");
+  bench
+      .add_option("--rate", arguments.rates,
+                  "Send this many requests a second, at random moments; several draw a curve")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0.01, 1e7).description(""))
       ->type_name("N");
   bench.add_option("--cold-start", arguments.cold_start)->group("");
 }

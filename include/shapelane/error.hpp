@@ -14,6 +14,10 @@ enum class ErrorCode {
   bad_input,    ///< The request does not fit the model or its profiles. The session stays usable.
   unavailable,  ///< The runtime, a provider or its device is not there.
   failed,       ///< The runtime, a device, the disk or a check failed.
+  cancelled,    ///< The request was cancelled before it started.
+  timed_out,    ///< The request's deadline passed before it started.
+  busy,         ///< The queue was full, and the request was not to wait for room.
+  closed,       ///< The session was closed before it took the request.
 };
 
 /// The one exception type. Each unindented line of `what()` says what is wrong and where; the

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -18,8 +20,11 @@ struct SessionOptions {
   std::vector<Provider> providers{};
   /// Each request must fit one of them. None means any shape that the model takes.
   std::vector<Profile> profiles{};
-  /// Dimensions that may be padded, so that a device which needs static shapes serves every size
-  /// from a few buckets. Padding is checked first, and left out if it changes the answers.
+  /// The dimension along which requests may be merged. Where inputs do not share a name for it,
+  /// list their axes, as in `ids:0,mask:0`. Merging is checked, and left out if it changes answers.
+  std::string batch{};
+  /// Dimensions that may be padded, so that requests of different sizes share a batch or a lane.
+  /// Padding is checked, and left out if it changes answers.
   std::vector<std::string> pad{};
   /// What to pad an input with, by its name, where that is not 0.
   std::map<std::string, double> pad_values{};
@@ -37,6 +42,13 @@ struct SessionOptions {
   /// Switches on ONNX Runtime's per-node profiler. The file, in Chrome's trace format, is written
   /// when the session is destroyed.
   std::filesystem::path trace_file{};
+  /// Merges without the check, for a model whose answers the user knows to hold.
+  bool trust_merging{};
+  /// The most elements of its largest input that a merged batch holds, padding included: for text,
+  /// tokens. The default suits the device.
+  std::optional<std::int64_t> batch_budget{};
+  /// The most requests that wait to start. By default 8,192, or fewer if their inputs pass 256 MiB.
+  std::optional<std::int64_t> queue_limit{};
 };
 
 struct RunOptions {
@@ -49,6 +61,10 @@ struct RunOptions {
   Device output_device{};
   /// On QNN, the performance mode for this request alone.
   std::optional<Qnn::PerformanceMode> performance_mode{};
+  /// A request that has not started by then fails as `timed_out`. One that has started goes on.
+  std::optional<std::chrono::steady_clock::time_point> deadline{};
+  /// Fails the request as `busy` where it would wait for room in the queue.
+  bool refuse_when_full{};
 };
 
 }  // namespace shapelane

@@ -25,6 +25,8 @@ struct Report {
     std::string kind{};    ///< Such as `plain`, `cuda-graph` or `static`.
     std::string shapes{};  ///< The requests that it takes.
     std::uint64_t executions{};
+    std::uint64_t requests{};  ///< Those that its executions answered.
+    double padding{};          ///< The share of its input elements that no request gave, 0 to 1.
   };
 
   std::string provider{};

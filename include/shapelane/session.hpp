@@ -8,6 +8,7 @@
 #include <shapelane/export.hpp>
 #include <shapelane/model.hpp>
 #include <shapelane/options.hpp>
+#include <shapelane/pending.hpp>
 #include <shapelane/report.hpp>
 #include <shapelane/tensor.hpp>
 
@@ -22,11 +23,24 @@ class SHAPELANE_API Session {
 
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
+  /// Closes the session first.
   ~Session();
 
   /// Answers one request. A bad one throws `bad_input`, and costs only itself.
   /// The outputs are the caller's: no later run changes them, and they may outlive the session.
   Tensors run(const Tensors& inputs, const RunOptions& options = {}) const;
+
+  /// Queues a request, to be merged with others if `batch` allows. Waits only while the queue is
+  /// full. Every failure comes through the result, a bad request's too. The memory of the inputs
+  /// and buffers must be left alone until the request has ended.
+  Pending submit(Tensors inputs, RunOptions options = {}) const;
+
+  /// Queues requests in one step, so that even an idle session merges them. Takes no buffers.
+  std::vector<Pending> submit_all(std::vector<Tensors> requests,
+                                  const RunOptions& options = {}) const;
+
+  /// Fails later requests as `closed`, and returns once those in the queue have ended.
+  void close();
 
   /// Prepares the lanes for each profile's min, opt and max, ahead of traffic.
   void warm_up() const;

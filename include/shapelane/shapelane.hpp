@@ -3,6 +3,7 @@
 #include <shapelane/error.hpp>
 #include <shapelane/log.hpp>
 #include <shapelane/model.hpp>
+#include <shapelane/pending.hpp>
 #include <shapelane/plan.hpp>
 #include <shapelane/profile.hpp>
 #include <shapelane/provider.hpp>

@@ -17,10 +17,20 @@ struct Request {
     const Tensor* buffer;  ///< The caller's memory for it, or null.
   };
 
+  /// What a batch carries, for the report. Elements are counted only where padding is allowed.
+  struct Load {
+    std::size_t requests{1};
+    std::size_t elements{};
+    std::size_t padding{};  ///< Those of `elements` that no request gave.
+  };
+
   /// In the model's order; null where an optional input is left out.
   std::vector<const Tensor*> inputs;
   std::vector<Output> outputs;
   std::string_view performance_mode{};  ///< Empty for the session's.
+  Load load{};
+  /// Whether other work waits or runs, so that throughput matters more than this one's latency.
+  bool crowded{};
 };
 
 /// `request` with all of its outputs in new host memory.

@@ -79,6 +79,18 @@ std::vector<std::string> strings_at(const Json& plan, const char* key) {
   return strings;
 }
 
+std::optional<std::int64_t> count_at(const Json& plan, const char* key) {
+  if (plan[key].is_null()) {
+    return std::nullopt;
+  }
+  // Some writers make 2.0 of every 2.
+  const auto count = parse_integer(fmt::to_string(expect(plan[key], 0, quote(key)).get<double>()));
+  if (!count) {
+    refuse(fmt::format("{} must be a whole number, not {}", quote(key), plan[key].dump()));
+  }
+  return count;
+}
+
 OptionMap read_options(const Json& object) {
   OptionMap options;
   for (const auto& item : object.items()) {
@@ -148,6 +160,10 @@ Json write_plan(const Plan& plan, const fs::path& folder) {
                {"model", plan.model.empty() ? "" : write_path(plan.model)},
                {"providers", Json::array()},
                {"profiles", Json::array()},
+               {"batch", options.batch},
+               {"batch_budget", options.batch_budget ? Json(*options.batch_budget) : Json()},
+               {"queue_limit", options.queue_limit ? Json(*options.queue_limit) : Json()},
+               {"trust_merging", options.trust_merging},
                {"pad", options.pad},
                {"pad_values", options.pad_values},
                {"trust_padding", options.trust_padding},
@@ -192,6 +208,10 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   for (const std::string& profile : strings_at(json, "profiles")) {
     options.profiles.push_back(Profile::parse(profile));
   }
+  options.batch = json["batch"].get<std::string>();
+  options.batch_budget = count_at(json, "batch_budget");
+  options.queue_limit = count_at(json, "queue_limit");
+  options.trust_merging = json["trust_merging"].get<bool>();
   options.pad = strings_at(json, "pad");
   for (const auto& item : json["pad_values"].items()) {
     options.pad_values[item.key()] = expect(item.value(), 0, "each of 'pad_values'").get<double>();

@@ -15,8 +15,11 @@ std::string to_json(const Report& report) {
   }
   Json lanes = Json::array();
   for (const Report::Lane& lane : report.lanes) {
-    lanes.push_back(
-        {{"kind", lane.kind}, {"shapes", lane.shapes}, {"executions", lane.executions}});
+    lanes.push_back({{"kind", lane.kind},
+                     {"shapes", lane.shapes},
+                     {"executions", lane.executions},
+                     {"requests", lane.requests},
+                     {"padding", lane.padding}});
   }
   return dump({{"provider", report.provider},
                {"device", report.device},
@@ -58,7 +61,8 @@ std::ostream& operator<<(std::ostream& stream, const Report& report) {
     line("option", printable(fmt::format("{}={} (raw, unchecked)", key, value)));
   }
   for (const Report::Lane& lane : report.lanes) {
-    line("lane", fmt::format("{} for {}: {} executions", lane.kind, lane.shapes, lane.executions));
+    line("lane", fmt::format("{} for {}: {} requests in {} executions, {:.0f}% padding", lane.kind,
+                             lane.shapes, lane.requests, lane.executions, lane.padding * 100));
   }
   line("cache", report.cache);
   line("requests", fmt::format("{}, in {} executions, beside {} warm-up runs", report.requests,

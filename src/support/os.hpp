@@ -63,6 +63,9 @@ std::optional<std::string> environment(const char* name);
 
 std::string processor_name();
 
+/// The physical cores that this process may use.
+std::size_t core_count();
+
 /// This process's resident memory in bytes, now and at its highest.
 std::uint64_t resident_memory();
 std::uint64_t peak_resident_memory();

@@ -1,15 +1,18 @@
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <set>
 #include <system_error>
 
 #include "support/faults.hpp"
@@ -117,6 +120,21 @@ std::optional<std::string> environment(const char* name) {
 std::string processor_name() {
   const std::string name = proc_value("/proc/cpuinfo", "model name");
   return name.empty() ? "CPU" : name;
+}
+
+std::size_t core_count() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::set<std::string> cores;
+  for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) {
+      std::string siblings = std::to_string(cpu);
+      std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/core_cpus_list", cpu)) >>
+          siblings;
+      cores.insert(siblings);
+    }
+  }
+  return std::max<std::size_t>(cores.size(), 1);
 }
 
 std::uint64_t resident_memory() { return status_bytes("VmRSS"); }

@@ -66,7 +66,7 @@ class CompiledExecutor final : public Executor {
   std::vector<Tensor> run(const Request& request) override {
     std::shared_ptr<CompiledLanes::Lane> lane;
     std::vector<Tensor> outputs = answer(request, lane);
-    ++lane->executions;
+    lane->use.count(request);
     ++executions_;
     return outputs;
   }

@@ -41,7 +41,7 @@ void CompiledLanes::describe(Report& report) const {
   const Placement* worst = nullptr;
   for (const auto& [key, lane] : lanes_) {
     report.lanes.push_back(
-        {vendor_.needs_static_shapes() ? "static" : "dynamic", lane->shapes, lane->executions});
+        lane->use.describe(vendor_.needs_static_shapes() ? "static" : "dynamic", lane->shapes));
     if (worst == nullptr || lane->session->placement().cpu.nodes > worst->cpu.nodes) {
       worst = &lane->session->placement();
     }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 
+#include "core/lane_use.hpp"
 #include "padding/buckets.hpp"
 #include "providers/compiled/vendor.hpp"
 
@@ -17,7 +17,7 @@ class CompiledLanes {
   struct Lane {
     std::unique_ptr<OrtSession> session;
     std::string shapes;
-    std::atomic<std::uint64_t> executions{};
+    LaneUse use;
     std::uint64_t last_use{};
   };
 

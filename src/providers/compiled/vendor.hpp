@@ -26,6 +26,12 @@ class Vendor {
   /// Whether all buckets must be compiled at load, one after another.
   virtual bool compiles_together() const { return false; }
 
+  /// How many requests it runs side by side.
+  virtual std::size_t streams() const { return 1; }
+
+  /// Whether its device is the host's own cores.
+  virtual bool runs_on_host() const { return false; }
+
   /// Compiles the model with its inputs declared as `inputs`. Called by one thread at a time.
   virtual std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) = 0;
 

@@ -22,6 +22,12 @@ class OpenVinoVendor final : public Vendor {
     return openvino::needs_static_shapes(settings_.options);
   }
 
+  std::size_t streams() const override {
+    return static_cast<std::size_t>(integer_option(settings_.options, "num_streams").value_or(1));
+  }
+
+  bool runs_on_host() const override { return target_of(settings_.options).is_only("CPU"); }
+
   std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
     const std::vector<TensorInfo> renamed = with_plain_names(inputs);
     const auto bounds = needs_static_shapes() ? std::nullopt : reshape_input(setup_, renamed);

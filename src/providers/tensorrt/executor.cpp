@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 
+#include "core/lane_use.hpp"
 #include "core/rewrite.hpp"
 #include "providers/cuda/capture.hpp"
 #include "providers/tensorrt/replay.hpp"
@@ -75,7 +76,7 @@ class ProfileExecutor final : public Executor {
   std::vector<Tensor> run(const Request& request) override {
     Lane& lane = lane_for(request);
     std::vector<Tensor> outputs = run_on(lane, request);
-    ++lane.executions;
+    lane.use.count(request);
     return outputs;
   }
 
@@ -92,11 +93,9 @@ class ProfileExecutor final : public Executor {
     report.warm_up_runs = warm_up_runs_;
     const bool guessed = engines_.profiles.empty();
     for (std::size_t i = 0; i < lanes_.size(); ++i) {
-      report.lanes.push_back({lanes_[i].replay ? "cuda-graph"
-                              : guessed        ? "plain"
-                                               : "profile",
-                              guessed ? "any" : setup_.options.profiles[i].to_string(),
-                              lanes_[i].executions});
+      const char* const kind = lanes_[i].replay ? "cuda-graph" : guessed ? "plain" : "profile";
+      report.lanes.push_back(
+          lanes_[i].use.describe(kind, guessed ? "any" : setup_.options.profiles[i].to_string()));
       report.executions += report.lanes.back().executions;
     }
   }
@@ -116,7 +115,7 @@ class ProfileExecutor final : public Executor {
     Loaded* loaded{};
     Ort::RunOptions options;
     std::optional<Replay> replay;
-    std::atomic<std::uint64_t> executions{};
+    LaneUse use;
   };
 
   Lane& lane_for(const Request& request) {
