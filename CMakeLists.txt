@@ -3,6 +3,7 @@ project(shapelane VERSION 0.1.0 LANGUAGES CXX)
 
 option(SHAPELANE_DEVELOP "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(SHAPELANE_WERROR "Treat warnings as errors" OFF)
+option(SHAPELANE_FUZZ "Instrument for libFuzzer and build bin/fuzz; needs Clang" OFF)
 set(SHAPELANE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -31,6 +32,9 @@ endif()
 if(SHAPELANE_SANITIZE)
   add_compile_options(-fsanitize=${SHAPELANE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${SHAPELANE_SANITIZE})
+endif()
+if(SHAPELANE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -147,6 +147,15 @@ Plan SetupFlags::to_plan() const {
   if (!trace_file.empty()) {
     options.trace_file = path_from_utf8(trace_file);
   }
+  if (!cache_folder.empty()) {
+    options.cache_folder = path_from_utf8(cache_folder);
+  }
+  if (!cache_limit.empty()) {
+    faults.attempt([&] {
+      options.cache_limit = about("--cache-limit", [&] { return ByteSize::parse(cache_limit); });
+    });
+  }
+  options.no_cache = no_cache || (options.no_cache && cache_folder.empty());
   options.trust_merging = options.trust_merging || trust_merging;
   options.trust_padding = options.trust_padding || trust_padding;
   options.strict = options.strict || strict;

@@ -35,6 +35,9 @@ struct SetupFlags {
   std::vector<std::string> outputs;
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
+  std::string cache_folder;
+  std::string cache_limit;
+  bool no_cache{};
   bool trust_merging{};
   bool trust_padding{};
   bool strict{};

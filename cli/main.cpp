@@ -85,6 +85,16 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
       ->type_name("FILE")
       ->group("Setup");
   command
+      .add_option("--cache", setup.cache_folder,
+                  "Keep compiled models here, not in the user's cache")
+      ->type_name("DIR")
+      ->group("Setup");
+  command.add_option("--cache-limit", setup.cache_limit, "The cache's size; 10GiB by default")
+      ->type_name("SIZE")
+      ->group("Setup");
+  command.add_flag("--no-cache", setup.no_cache, "Neither read nor write the cache")
+      ->group("Setup");
+  command
       .add_flag("--strict", setup.strict,
                 "Fail on compute left on the CPU, or unsafe merging or padding")
       ->group("Setup");

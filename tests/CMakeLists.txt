@@ -8,7 +8,7 @@ add_library(openvino_anywhere MODULE plugins/openvino_anywhere.cpp)
 target_link_libraries(openvino_anywhere PRIVATE OnnxRuntime::headers ${CMAKE_DL_LIBS})
 target_include_directories(openvino_anywhere PRIVATE ../include)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp fuzz/properties.cpp)
 add_executable(shapelane_tests ${sources})
 add_dependencies(shapelane_tests custom_op)
 target_compile_definitions(shapelane_tests
@@ -19,4 +19,5 @@ target_link_libraries(shapelane_tests
   PRIVATE shapelane_objects shapelane_baseline shapelane_io GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND shapelane_tests)
 
+add_subdirectory(fuzz)
 add_subdirectory(tensorrt)

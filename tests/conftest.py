@@ -77,6 +77,15 @@ class Shapelane:
         return done.stderr
 
 
+@pytest.fixture(autouse=True)
+def user_cache(tmp_path_factory, monkeypatch):
+    """Each test has an empty user's cache, away from the real one."""
+    home = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    yield home / "shapelane"
+    shutil.rmtree(home)
+
+
 @pytest.fixture
 def shapelane(request, tmp_path, monkeypatch):
     command = Shapelane(request.config.getoption("--build").resolve())

@@ -5,8 +5,28 @@
 #include <numeric>
 
 #include "support/os.hpp"
+#include "support/text.hpp"
+#include "support/whole_file.hpp"
 
 namespace shapelane::test {
+namespace {
+
+/// Gives each test an empty user's cache, away from the real one.
+class ScratchCache : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& /*test*/) override {
+    os::set_environment("XDG_CACHE_HOME", to_utf8(folder_.emplace(build_folder()).path()).c_str());
+  }
+  void OnTestEnd(const testing::TestInfo& /*test*/) override { folder_.reset(); }
+
+  std::optional<TemporaryFolder> folder_;
+};
+
+[[maybe_unused]] const bool has_scratch_cache = [] {
+  testing::UnitTest::GetInstance()->listeners().Append(new ScratchCache);
+  return true;
+}();
+
+}  // namespace
 
 fs::path build_folder() { return os::executable().parent_path().parent_path(); }
 

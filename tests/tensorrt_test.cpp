@@ -167,36 +167,6 @@ TEST(TensorRtShapes, WhatTheProviderWouldMisreadIsAFault) {
             "x:2x3");
 }
 
-TEST(TensorRtCache, OnlyTheSameWeightsProfilesAndOptionsShareAFolder) {
-  const auto folder = [](const std::string& model, const std::string& profile,
-                         TensorRtRtx options = {}) {
-    options.runtime_cache = "cache";
-    return fs::path(sent(options, {profile}, model).at("nv_runtime_cache_path"));
-  };
-  const fs::path first = folder("double", "N=1:2:4");
-  EXPECT_EQ(first.parent_path(), "cache");
-  EXPECT_EQ(folder("double", "N=1:2:4", {.stream = some_stream}), first);
-  EXPECT_NE(folder("triple", "N=1:2:4"), first);
-  EXPECT_NE(folder("double", "N=1:3:4"), first);
-  EXPECT_NE(folder("double", "N=1:2:4", {.max_workspace = ByteSize::mib(1)}), first);
-}
-
-TEST(TensorRtCache, ExternalWeightsCountToo) {
-  const fs::path copy = scratch_folder();
-  fs::copy(model_file("external/model").parent_path(), copy);
-  const auto options = [&] {
-    return inspect(Model(copy / "model.onnx"), setup(TensorRt{.engine_cache = "cache"}, {}))
-        .providers.at(0)
-        .options();
-  };
-  const OptionMap before = options();
-  EXPECT_EQ(before.at("trt_engine_cache_enable"), "1");
-  std::string weights = read_file(copy / "weights.bin");
-  ++weights.back();
-  write_file(copy / "weights.bin", weights);
-  EXPECT_NE(options().at("trt_engine_cache_path"), before.at("trt_engine_cache_path"));
-}
-
 class TensorRtHardware : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override { SKIP_WITHOUT(GetParam()); }

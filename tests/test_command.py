@@ -27,7 +27,10 @@ def _without_cuda(shapelane):
         pytest.skip("needs a machine without CUDA")
 
 
-@pytest.mark.parametrize("command", [[], ["devices"], ["inspect"], ["run"], ["bench"]])
+@pytest.mark.parametrize(
+    "command",
+    [[], ["devices"], ["inspect"], ["run"], ["bench"], ["compare"], ["compile"], ["cache"]],
+)
 def test_help_shows_examples(shapelane, command):
     assert f"EXAMPLES:\n  shapelane {''.join(command)}" in shapelane(*command, "--help").stdout
 

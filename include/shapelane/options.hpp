@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <shapelane/byte_size.hpp>
 #include <shapelane/profile.hpp>
 #include <shapelane/provider.hpp>
 #include <shapelane/tensor.hpp>
@@ -49,6 +50,14 @@ struct SessionOptions {
   std::optional<std::int64_t> batch_budget{};
   /// The most requests that wait to start. By default 8,192, or fewer if their inputs pass 256 MiB.
   std::optional<std::int64_t> queue_limit{};
+  /// Where compiled models and verdicts are kept between starts. By default, in the user's cache.
+  std::filesystem::path cache_folder{};
+  /// Past this, the entries that were used longest ago are removed. 10 GiB by default.
+  std::optional<ByteSize> cache_limit{};
+  /// Neither reads nor writes the cache.
+  bool no_cache{};
+  /// What `compile` made, as its plan names it. It is read before the cache, and never written.
+  std::filesystem::path compiled_folder{};
 };
 
 struct RunOptions {

@@ -13,6 +13,7 @@ struct SHAPELANE_API Plan {
   SessionOptions options{};
 
   /// Paths in the file count from its own folder. Throws `bad_setup`.
+  /// Where a compiled folder's ONNX file is gone, `model` becomes the folder's outline of it.
   static Plan load(const std::filesystem::path& file);
 
   /// Writes the whole file or leaves it as it was. Refuses options that hold a pointer.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <shapelane/cache.hpp>
 #include <shapelane/error.hpp>
 #include <shapelane/log.hpp>
 #include <shapelane/model.hpp>

@@ -8,24 +8,29 @@
 #include "support/text.hpp"
 
 namespace shapelane {
-namespace {
 
-std::string hash(std::string_view bytes) {
+std::string digest(std::string_view bytes) {
   const XXH128_hash_t value = XXH3_128bits(bytes.data(), bytes.size());
   return fmt::format("{:016x}{:016x}", value.high64, value.low64);
 }
 
-}  // namespace
+std::string digest_file(const std::filesystem::path& file) {
+  std::error_code unreadable;
+  return std::filesystem::file_size(file, unreadable) == 0
+             ? digest("")
+             : digest(os::MappedFile(file, ErrorCode::failed).bytes());
+}
 
-std::string fingerprint(const Model& model, std::string_view context) {
+std::string fingerprint(const Model& model) {
   const Model::Impl& source = model.impl();
-  std::string parts = hash(source.bytes) + hash(context);
-  for (const auto& [location, size] : source.graph.external_files) {
-    parts +=
-        hash(os::MappedFile(source.weights_folder / path_from_utf8(location), ErrorCode::bad_model)
-                 .bytes());
+  if (!source.graph.outline_of.empty()) {
+    return source.graph.outline_of;
   }
-  return hash(parts);
+  std::string parts = digest(source.bytes);
+  for (const auto& [location, size] : source.graph.external_files) {
+    parts += digest_file(source.weights_folder / path_from_utf8(location));
+  }
+  return digest(parts);
 }
 
 }  // namespace shapelane

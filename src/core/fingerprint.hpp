@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -7,8 +8,14 @@
 
 namespace shapelane {
 
-/// 32 hex digits that change with the graph, with any weight inside or outside it, and with
-/// `context`. Vendors key their caches by less, and so hand one model's code to its twin.
-std::string fingerprint(const Model& model, std::string_view context);
+/// 32 hex digits of XXH3, which finds accidents but would not stop a forger.
+std::string digest(std::string_view bytes);
+
+/// Throws `failed` if the file cannot be read.
+std::string digest_file(const std::filesystem::path& file);
+
+/// A digest that changes with the graph, and with any weight inside or outside it. Vendors key
+/// their caches by less, and so hand one model's code to its twin.
+std::string fingerprint(const Model& model);
 
 }  // namespace shapelane

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "support/limits.hpp"
 #include "support/onnx_fields.hpp"
 #include "support/text.hpp"
 #include "support/wire.hpp"
@@ -36,6 +37,9 @@ TensorInfo read_value_info(std::string_view message) {
   const std::string_view tensor = bytes_at(type, onnx::type::tensor);
   info.type = onnx::data_type(wire::integer_at(tensor, onnx::type::element));
   if (const std::optional<Field> shape = wire::find(tensor, onnx::type::shape)) {
+    std::size_t rank = 0;
+    wire::for_each(shape->bytes, [&](const Field& /*axis*/) { ++rank; });
+    limits::require(ErrorCode::bad_model, quote(info.name), rank, "axes", limits::rank);
     info.shape.emplace();
     wire::for_each(shape->bytes,
                    [&](const Field& axis) { info.shape->push_back(read_dimension(axis.bytes)); });
@@ -64,6 +68,9 @@ class Reader {
     wire::for_each(message, [&](const Field& field) {
       if (field.number == onnx::model::functions) {
         read_function(field.bytes);
+      } else if (field.number == onnx::model::metadata &&
+                 bytes_at(field.bytes, onnx::entry::key) == outline_mark) {
+        graph_.outline_of = bytes_at(field.bytes, onnx::entry::value);
       }
     });
     return std::move(graph_);

@@ -28,9 +28,14 @@ struct Graph {
   std::vector<std::string> inner_inputs;
   /// Each file of external weights, with the least size that it must have.
   std::map<std::string, std::uint64_t> external_files;
+  /// In an outline, which lacks the weights and cannot run: the whole model's fingerprint.
+  std::string outline_of;
 };
 
-/// Throws `wire::Malformed` unless `bytes` is a whole ONNX model.
+/// The key of that fingerprint in an outline's metadata.
+constexpr std::string_view outline_mark = "shapelane.outline_of";
+
+/// Throws `wire::Malformed` unless `bytes` is a whole ONNX model, and `bad_model` past a limit.
 Graph read_graph(std::string_view bytes);
 
 }  // namespace shapelane

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 #include "support/wire.hpp"
@@ -38,8 +39,10 @@ void check_external_weights(const Model::Impl& model) {
 }
 
 std::shared_ptr<const Model::Impl> read(Model::Impl model) {
+  limits::require(ErrorCode::bad_model, model.subject, model.bytes.size(), "bytes",
+                  limits::onnx_file_bytes, "export it with its weights as external data");
   try {
-    model.graph = read_graph(model.bytes);
+    model.graph = about(model.subject, [&] { return read_graph(model.bytes); });
   } catch (const wire::Malformed&) {
     fail(ErrorCode::bad_model,
          fmt::format("{} is not an ONNX model, or is truncated", model.subject),
@@ -62,10 +65,23 @@ Model Model::Impl::adopt(std::string bytes, fs::path weights_folder, std::string
   return model;
 }
 
+Model Model::Impl::variant_in(const fs::path& file, std::vector<std::string> feed_names) {
+  Model model(file);
+  Impl renamed = model.impl();
+  renamed.feed_names = std::move(feed_names);
+  model.impl_ = std::make_shared<const Impl>(std::move(renamed));
+  return model;
+}
+
 Model::Model(const fs::path& file) {
   const auto mapped = std::make_shared<os::MappedFile>(file, ErrorCode::bad_model);
   const fs::path absolute = fs::absolute(file);
-  impl_ = read({absolute, absolute.parent_path(), quote_path(file), mapped->bytes(), mapped});
+  impl_ = read({.file = absolute,
+                .weights_folder = absolute.parent_path(),
+                .subject = quote_path(file),
+                .bytes = mapped->bytes(),
+                .owner = mapped,
+                .stamp = mapped->stamp()});
 }
 
 Model Model::from_memory(std::span<const std::byte> bytes, const fs::path& weights_folder) {

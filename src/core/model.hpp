@@ -17,6 +17,9 @@ struct Model::Impl {
   static Model adopt(std::string bytes, std::filesystem::path weights_folder, std::string subject,
                      std::vector<std::string> feed_names = {});
 
+  /// A model that a compiler wrote, and that is fed by these names.
+  static Model variant_in(const std::filesystem::path& file, std::vector<std::string> feed_names);
+
   std::filesystem::path file;
   std::filesystem::path weights_folder;
   std::string subject;  ///< How messages refer to the model.
@@ -26,10 +29,14 @@ struct Model::Impl {
   /// In a variant of a model, what each of the original's inputs is called here.
   std::vector<std::string> feed_names;
   Graph graph;
+  std::string stamp;  ///< That of the file when it was mapped, if it had one.
 };
 
 /// The position of the input or output with this name.
 std::optional<std::size_t> index_of(const std::vector<TensorInfo>& infos, std::string_view name);
+
+/// Whether it is only a compiled folder's stand-in for an ONNX file that is not there.
+inline bool is_outline(const Model& model) { return !model.impl().graph.outline_of.empty(); }
 
 /// Whether every input has one fixed shape.
 bool is_static(const Model& model);

@@ -64,6 +64,8 @@ std::string check_pointer(std::string_view text) {
 
 }  // namespace
 
+ByteSize ByteSize::parse(std::string_view text) { return {std::stoull(check_byte_size(text))}; }
+
 Values Values::boolean() { return {"1, 0, true, false", check_boolean}; }
 
 Values Values::boolean_words() {

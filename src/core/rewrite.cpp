@@ -10,11 +10,11 @@ namespace {
 
 using wire::encode;
 
-std::string encode_input(const TensorInfo& input) {
-  std::string tensor = encode(onnx::type::element, static_cast<std::uint64_t>(input.type));
-  if (input.shape) {
+std::string encode_declaration(const TensorInfo& info) {
+  std::string tensor = encode(onnx::type::element, static_cast<std::uint64_t>(info.type));
+  if (info.shape) {
     std::string shape;
-    for (const Dimension& axis : *input.shape) {
+    for (const Dimension& axis : *info.shape) {
       const std::string size =
           axis.size ? encode(onnx::dimension::value, static_cast<std::uint64_t>(*axis.size))
           : axis.name.empty() ? ""
@@ -23,7 +23,7 @@ std::string encode_input(const TensorInfo& input) {
     }
     tensor += encode(onnx::type::shape, shape);
   }
-  return encode(onnx::value_info::name, input.name) +
+  return encode(onnx::value_info::name, info.name) +
          encode(onnx::value_info::type, encode(onnx::type::tensor, tensor));
 }
 
@@ -46,12 +46,12 @@ std::string rewrite_graph(std::string_view graph, const Model& model,
     if (field.number == onnx::graph::input) {
       const auto index =
           index_of(model.inputs(), wire::bytes_at(field.bytes, onnx::value_info::name));
-      // Sequences and optional types have wrappers that `encode_input` does not write.
+      // Sequences and optional types have wrappers that `encode_declaration` does not write.
       if (index &&
           wire::find(wire::bytes_at(field.bytes, onnx::value_info::type), onnx::type::tensor)) {
         result += inputs[*index].name.empty()
                       ? ""
-                      : encode(onnx::graph::input, encode_input(inputs[*index]));
+                      : encode(onnx::graph::input, encode_declaration(inputs[*index]));
         return;
       }
     } else if (field.number == onnx::graph::initializer) {
@@ -65,19 +65,83 @@ std::string rewrite_graph(std::string_view graph, const Model& model,
   return result;
 }
 
+/// `message` with each field that has this number replaced by what `change` makes of its bytes.
+template <class Change>
+std::string replace(std::string_view message, std::uint64_t number, const Change& change) {
+  std::string result;
+  wire::for_each(message, [&](const wire::Field& field) {
+    if (field.number == number) {
+      result += encode(number, change(field.bytes));
+    } else {
+      result += field.whole;
+    }
+  });
+  return result;
+}
+
+std::string strip_tensor(std::string_view tensor) {
+  return encode(onnx::tensor::name, wire::bytes_at(tensor, onnx::tensor::name));
+}
+
+std::string strip_graph(std::string_view graph);
+
+std::string strip_node(std::string_view node) {
+  return replace(node, onnx::node::attribute, [](std::string_view attribute) {
+    // Of the attributes, only subgraphs are ever read.
+    const std::optional<wire::Field> body = wire::find(attribute, onnx::attribute::graph);
+    return body ? encode(onnx::attribute::graph, strip_graph(body->bytes)) : "";
+  });
+}
+
+std::string strip_graph(std::string_view graph) {
+  const auto strip_sparse = [](std::string_view sparse) {
+    return encode(onnx::sparse_tensor::values,
+                  strip_tensor(wire::bytes_at(sparse, onnx::sparse_tensor::values)));
+  };
+  std::string result = replace(graph, onnx::graph::initializer, strip_tensor);
+  result = replace(result, onnx::graph::sparse_initializer, strip_sparse);
+  return replace(result, onnx::graph::node, strip_node);
+}
+
 }  // namespace
 
 Model with_inputs(const Model& model, const std::vector<TensorInfo>& inputs) {
-  std::string bytes;
+  const auto rewrite = [&](std::string_view graph) { return rewrite_graph(graph, model, inputs); };
+  return Model::Impl::adopt(replace(model.impl().bytes, onnx::model::graph, rewrite),
+                            model.impl().weights_folder, model.impl().subject, names_of(inputs));
+}
+
+Model with_outputs(const Model& model, const std::vector<TensorInfo>& outputs) {
+  const auto rewrite = [&](std::string_view graph) {
+    std::string result;
+    wire::for_each(graph, [&](const wire::Field& field) {
+      result += field.number == onnx::graph::output ? "" : field.whole;
+    });
+    for (const TensorInfo& output : outputs) {
+      result += encode(onnx::graph::output, output.type == DataType::undefined
+                                                ? encode(onnx::value_info::name, output.name)
+                                                : encode_declaration(output));
+    }
+    return result;
+  };
+  return Model::Impl::adopt(replace(model.impl().bytes, onnx::model::graph, rewrite),
+                            model.impl().weights_folder, model.impl().subject);
+}
+
+std::string outline_of(const Model& model, std::string_view fingerprint) {
+  // Only the last graph counts, and only that one is known to be well formed.
+  std::string bytes = encode(onnx::model::graph,
+                             strip_graph(wire::bytes_at(model.impl().bytes, onnx::model::graph)));
   wire::for_each(model.impl().bytes, [&](const wire::Field& field) {
-    if (field.number == onnx::model::graph) {
-      bytes += encode(onnx::model::graph, rewrite_graph(field.bytes, model, inputs));
-    } else {
+    if (field.number == onnx::model::functions) {
+      bytes += encode(field.number, replace(field.bytes, onnx::function::node, strip_node));
+    } else if (field.number == onnx::model::ir_version ||
+               field.number == onnx::model::opset_import) {
       bytes += field.whole;
     }
   });
-  return Model::Impl::adopt(std::move(bytes), model.impl().weights_folder, model.impl().subject,
-                            names_of(inputs));
+  return bytes + encode(onnx::model::metadata, encode(onnx::entry::key, outline_mark) +
+                                                   encode(onnx::entry::value, fingerprint));
 }
 
 }  // namespace shapelane

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <shapelane/model.hpp>
@@ -10,5 +12,13 @@ namespace shapelane {
 /// or shapes changed. Clearing `optional` drops an input's default, and clearing its name makes
 /// that default a constant. A request that was checked against `model` can be run on the copy.
 Model with_inputs(const Model& model, const std::vector<TensorInfo>& inputs);
+
+/// A copy of `model` with `outputs` in place of its own. One whose type is `undefined` is declared
+/// by name alone, and ONNX Runtime infers the rest.
+Model with_outputs(const Model& model, const std::vector<TensorInfo>& outputs);
+
+/// The bytes of `model` without its weights, marked with its `fingerprint`. That is enough to check
+/// setups and requests against, and to find its compiled forms.
+std::string outline_of(const Model& model, std::string_view fingerprint);
 
 }  // namespace shapelane

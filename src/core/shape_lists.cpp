@@ -6,6 +6,7 @@
 #include "core/points.hpp"
 #include "core/shape_tensors.hpp"
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -97,6 +98,7 @@ std::vector<Profile> Profile::parse_shapes(const Model& model, std::string_view 
     }
   }
   faults.raise();
+  limits::require(ErrorCode::bad_setup, "the list of shapes", count, "profiles", limits::profiles);
   std::vector<Profile> profiles(count);
   for (std::size_t input = 0; input < model.inputs().size(); ++input) {
     const TensorInfo& info = model.inputs()[input];

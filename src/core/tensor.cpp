@@ -4,6 +4,7 @@
 
 #include "support/elements.hpp"
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -20,6 +21,7 @@ std::size_t checked_count(DataType type, const Shape& shape) {
 
 Tensor::Tensor(DataType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(checked_count(type, shape_)) {
+  limits::require_tensor(type, shape_);
   if (type == DataType::string) {
     const auto strings = std::make_shared<std::vector<std::string>>(size_);
     data_ = strings->data();

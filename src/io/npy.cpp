@@ -9,6 +9,7 @@
 #include "io/npy_header.hpp"
 #include "support/elements.hpp"
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/numeric.hpp"
 #include "support/text.hpp"
 
@@ -114,20 +115,33 @@ std::string encode_text(const Tensor& tensor) {
   return bytes;
 }
 
+/// Throws unless the header's array is within the limits, and takes exactly `size` bytes.
+void require_size(const NpyHeader& header, const Layout& layout, std::uint64_t size) {
+  const std::size_t count = element_count(header.shape);
+  if (size / layout.item_bytes < count) {
+    fail(ErrorCode::bad_input,
+         fmt::format("it is truncated: the shape {} has {} elements, but only {} follow",
+                     describe(header.shape), count, size / layout.item_bytes));
+  }
+  if (size > count * layout.item_bytes) {
+    fail(ErrorCode::bad_input, "more data follows its array", "save one array to each file");
+  }
+  limits::require_tensor(layout.type, header.shape);
+  limits::require(ErrorCode::bad_input, "its array", size, "bytes", limits::tensor_bytes);
+}
+
 }  // namespace
+
+void check_npy_start(std::string_view start, std::uint64_t size) {
+  std::string_view rest = start;
+  const NpyHeader header = NpyHeader::take(rest);
+  require_size(header, layout_of(header.descr), size - (start.size() - rest.size()));
+}
 
 Tensor decode_npy(std::string_view bytes) {
   const NpyHeader header = NpyHeader::take(bytes);
   const Layout layout = layout_of(header.descr);
-  const std::size_t count = element_count(header.shape);
-  if (bytes.size() / layout.item_bytes < count) {
-    fail(ErrorCode::bad_input,
-         fmt::format("it is truncated: the shape {} has {} elements, but only {} follow",
-                     describe(header.shape), count, bytes.size() / layout.item_bytes));
-  }
-  if (bytes.size() > count * layout.item_bytes) {
-    fail(ErrorCode::bad_input, "more data follows its array", "save one array to each file");
-  }
+  require_size(header, layout, bytes.size());
   Tensor tensor = uninitialized(layout.type, header.shape);
   if (layout.type != DataType::string) {
     normalize(bytes, header, layout, static_cast<char*>(tensor.data()));

@@ -1,13 +1,13 @@
 #include "io/npy_header.hpp"
 
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t highest_rank = 64;
 
 [[noreturn]] void damaged() { fail(ErrorCode::bad_input, "its header is damaged or truncated"); }
 
@@ -41,7 +41,7 @@ Shape parse_shape(std::string_view tuple) {
   for (const std::string_view part : split(tuple, ',')) {
     // Python 2 wrote an L after each size.
     const std::optional<std::int64_t> size = parse_integer(part.substr(0, part.find('L')));
-    if (size && shape.size() < highest_rank) {
+    if (size) {
       shape.push_back(*size);
     } else if (!trim(part).empty()) {
       damaged();
@@ -67,6 +67,7 @@ NpyHeader NpyHeader::take(std::string_view& bytes) {
   for (const char byte : take_bytes(bytes, version == 1 ? 2 : 4)) {
     length |= std::size_t{static_cast<unsigned char>(byte)} << std::exchange(shift, shift + 8);
   }
+  limits::require(ErrorCode::bad_input, "its header", length, "bytes", limits::npy_header_bytes);
   const std::string_view dictionary = take_bytes(bytes, length);
   const std::string_view descr = after_key(dictionary, "descr");
   if (descr.starts_with('[')) {

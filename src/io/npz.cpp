@@ -2,12 +2,14 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <memory>
 
 #include "io/npy.hpp"
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 #include "support/whole_file.hpp"
@@ -33,20 +35,35 @@ Archive open_bytes(std::string_view bytes) {
   return archive;
 }
 
-/// Reads to the end, where the checksum is tested, and so never trusts the stated size.
+std::uint64_t stated_size(zip_t* archive, zip_uint64_t index) {
+  zip_stat_t status;
+  zip_stat_init(&status);
+  zip_stat_index(archive, index, 0, &status);
+  return status.size;
+}
+
+/// A few kilobytes can unpack to gigabytes, so the array's header must bear out the stated size
+/// before the rest is unpacked. Reading goes on to the end, where the checksum is tested.
 std::string read_entry(zip_t* archive, zip_uint64_t index) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(zip_fopen_index(archive, index, 0),
                                                                  zip_fclose);
   if (!entry) {
     fail(ErrorCode::bad_input, zip_strerror(archive));
   }
+  const std::uint64_t size = stated_size(archive, index);
   std::string bytes;
-  std::array<char, 1U << 16U> chunk;
+  std::array<char, 2 * limits::npy_header_bytes> chunk;
   while (const zip_int64_t count = zip_fread(entry.get(), chunk.data(), chunk.size())) {
     if (count < 0) {
       fail(ErrorCode::bad_input, fmt::format("it is damaged: {}", zip_file_strerror(entry.get())));
     }
     bytes.append(chunk.data(), static_cast<std::size_t>(count));
+    if (bytes.size() > size) {
+      fail(ErrorCode::bad_input, "it is damaged: it unpacks to more than its stated size");
+    }
+    if (bytes.size() == chunk.size()) {
+      check_npy_start(bytes, size);
+    }
   }
   return bytes;
 }
@@ -54,6 +71,13 @@ std::string read_entry(zip_t* archive, zip_uint64_t index) {
 Tensors read_arrays(zip_t* archive) {
   Tensors tensors;
   const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(archive, 0));
+  limits::require(ErrorCode::bad_input, "it", count, "arrays", limits::npz_arrays);
+  std::uint64_t unpacked = 0;
+  for (zip_uint64_t index = 0; index < count; ++index) {
+    unpacked += std::min(stated_size(archive, index), UINT64_MAX / limits::npz_arrays);
+  }
+  limits::require(ErrorCode::bad_input, "unpacked, it", unpacked, "bytes",
+                  limits::npz_unpacked_bytes, "give each large input as NAME=FILE.npy");
   for (zip_uint64_t index = 0; index < count; ++index) {
     std::string_view name = zip_get_name(archive, index, ZIP_FL_ENC_RAW);
     if (name.ends_with('/') || name.starts_with("__MACOSX/")) {
@@ -101,9 +125,11 @@ void write_arrays(const fs::path& file, const Tensors& tensors) {
 
 }  // namespace
 
+Tensors decode_npz(std::string_view bytes) { return read_arrays(open_bytes(bytes).get()); }
+
 Tensors read_npz(const fs::path& file) {
   const os::MappedFile mapped(file, ErrorCode::bad_input);
-  return about(quote_path(file), [&] { return read_arrays(open_bytes(mapped.bytes()).get()); });
+  return about(quote_path(file), [&] { return decode_npz(mapped.bytes()); });
 }
 
 void write_npz(const fs::path& file, const Tensors& tensors) {

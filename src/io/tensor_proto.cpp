@@ -4,6 +4,7 @@
 
 #include "support/elements.hpp"
 #include "support/faults.hpp"
+#include "support/limits.hpp"
 #include "support/onnx_fields.hpp"
 #include "support/text.hpp"
 #include "support/wire.hpp"
@@ -19,21 +20,36 @@ void require_count(std::size_t found, std::size_t needed, std::string_view unit,
   }
 }
 
+Shape read_shape(std::string_view message) {
+  constexpr std::size_t longest_varint = 10;
+  Shape shape;
+  wire::for_each(message, [&](const wire::Field& field) {
+    if (field.number == onnx::tensor::dims) {
+      if (shape.size() > limits::rank || field.bytes.size() > limits::rank * longest_varint) {
+        fail(ErrorCode::bad_input,
+             fmt::format("it has more axes than the limit of {}", limits::rank));
+      }
+      field.append_to(shape);
+    }
+  });
+  return shape;
+}
+
 NamedTensor decode(std::string_view message) {
   using namespace onnx::tensor;
+  limits::require(ErrorCode::bad_input, "it", message.size(), "bytes", limits::onnx_file_bytes);
   const DataType type = onnx::data_type(wire::integer_at(message, data_type));
   if (type == DataType::undefined) {
     throw wire::Malformed{};
   }
-  Shape shape;
+  const Shape shape = read_shape(message);
+  limits::require_tensor(type, shape);
   std::string bytes;
   std::vector<std::int64_t> integers;
   std::vector<std::string> strings;
   wire::for_each(message, [&](const wire::Field& field) {
     const std::uint64_t number = field.number;
-    if (number == dims) {
-      field.append_to(shape);
-    } else if (number == raw_data || number == float_data || number == double_data) {
+    if (number == raw_data || number == float_data || number == double_data) {
       bytes += field.bytes;
     } else if (number == int32_data || number == int64_data || number == uint64_data) {
       field.append_to(integers);

@@ -20,6 +20,7 @@ struct SessionOptions;
 namespace shapelane {
 
 struct Plugin;
+class Vendor;
 
 /// A provider's options once they are checked.
 struct Settings {
@@ -53,6 +54,9 @@ struct Backend {
   /// Adds the provider to a caller's own options, for a session on the unchanged model. Throws
   /// `bad_setup` for what only `open` can do.
   void (*apply)(const Setup& setup, const Settings& settings, Ort::SessionOptions& options);
+
+  /// The compiler behind `open`, for compiling ahead. Null for a provider that cannot.
+  std::unique_ptr<Vendor> (*vendor)(const Setup& setup, const Settings& settings){};
 };
 
 /// The runtimes that a backend would like `load_ort` to prefer.

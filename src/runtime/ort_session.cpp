@@ -18,6 +18,10 @@ namespace fs = std::filesystem;
 bool is_session_setting(std::string_view key) { return key.find('.') != std::string_view::npos; }
 
 Ort::Session load(const Model::Impl& model, Ort::SessionOptions& options) {
+  if (!model.graph.outline_of.empty()) {
+    fail(ErrorCode::unavailable, "this needs the compiled model's ONNX file, which is not there",
+         "set the plan's 'model' to that file");
+  }
   if (!model.file.empty()) {
     return {ort_environment(), model.file.c_str(), options};
   }

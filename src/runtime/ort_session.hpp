@@ -36,6 +36,12 @@ class OrtSession {
 
   const Placement& placement() const { return placement_; }
 
+  /// For a compiled model, which shows only its compiled parts: the placement of its source.
+  void restore(Placement placement) { placement_ = std::move(placement); }
+
+  /// What each of the model's inputs is called in this session.
+  const std::vector<std::string>& input_names() const { return input_names_; }
+
   /// For each of the model's inputs, whether its kernels read it from host memory.
   std::vector<bool> inputs_read_on_host() const;
 

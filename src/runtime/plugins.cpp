@@ -93,17 +93,21 @@ fs::path find_plugin(const Plugin& plugin, const OrtLibrary& ort) {
   return {};
 }
 
-bool has_accelerator_from(std::uint32_t vendor) {
+std::vector<std::uint32_t> accelerators_from(std::uint32_t vendor) {
   std::size_t count = 0;
   Ort::ThrowOnError(Ort::GetApi().GetNumHardwareDevices(ort_environment(), &count));
   std::vector<const OrtHardwareDevice*> devices(count);
   if (count > 0) {
     Ort::ThrowOnError(Ort::GetApi().GetHardwareDevices(ort_environment(), devices.data(), count));
   }
-  return std::ranges::any_of(devices, [&](const OrtHardwareDevice* found) {
+  std::vector<std::uint32_t> ids;
+  for (const OrtHardwareDevice* found : devices) {
     const Ort::ConstHardwareDevice device(found);
-    return device.VendorId() == vendor && device.Type() != OrtHardwareDeviceType_CPU;
-  });
+    if (device.VendorId() == vendor && device.Type() != OrtHardwareDeviceType_CPU) {
+      ids.push_back(device.DeviceId());
+    }
+  }
+  return ids;
 }
 
 std::vector<Ort::ConstEpDevice> plugin_devices(const Plugin& plugin, const OrtLibrary& ort) {

@@ -31,8 +31,8 @@ bool is_built_in(const Plugin& plugin, const OrtLibrary& ort);
 /// the packages beside ONNX Runtime's, then the provider's runtime folder.
 std::filesystem::path find_plugin(const Plugin& plugin, const OrtLibrary& ort);
 
-/// Whether ONNX Runtime sees a GPU or NPU with this PCI vendor id. Loads no plugin.
-bool has_accelerator_from(std::uint32_t vendor);
+/// The device ids of the GPUs and NPUs that ONNX Runtime sees from a PCI vendor. Loads no plugin.
+std::vector<std::uint32_t> accelerators_from(std::uint32_t vendor);
 
 /// Registers the plugin, for good, and returns the devices that it offers. Throws `unavailable`.
 std::vector<Ort::ConstEpDevice> plugin_devices(const Plugin& plugin, const OrtLibrary& ort);

@@ -4,6 +4,7 @@
 
 #include "padding/buckets.hpp"
 #include "session/request_checks.hpp"
+#include "support/limits.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 #include "support/whole_file.hpp"
@@ -12,6 +13,8 @@ namespace shapelane {
 namespace {
 
 void check_profiles(Setup& setup, Faults& faults) {
+  limits::require(ErrorCode::bad_setup, "the setup", setup.options.profiles.size(), "profiles",
+                  limits::profiles);
   for (const Profile& profile : setup.options.profiles) {
     setup.bounds.push_back(match(profile, setup.model, faults));
     for (const std::string& label : setup.bounds.back().left_out()) {

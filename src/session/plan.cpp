@@ -1,10 +1,13 @@
-#include <shapelane/plan.hpp>
+#include "session/plan.hpp"
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "cache/keys.hpp"
 #include "providers/backend.hpp"
 #include "support/json.hpp"
+#include "support/limits.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 #include "support/whole_file.hpp"
@@ -15,18 +18,25 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int format_version = 1;
-constexpr int deepest_nesting = 16;
 
 [[noreturn]] void refuse(std::string_view what, std::string_view hint = {}) {
   fail(ErrorCode::bad_setup, what, hint);
 }
 
 Json parse(std::string_view text) {
+  limits::require(ErrorCode::bad_setup, "it", text.size(), "bytes", limits::plan_bytes);
+  std::size_t values = 0;
   // Left to itself, the parser keeps the last of two equal keys, and drops the first in silence.
   std::vector<std::set<std::string>> open_objects;
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > deepest_nesting) {
-      refuse(fmt::format("it is nested more than {} deep", deepest_nesting));
+    if (std::cmp_greater(depth, limits::plan_nesting)) {
+      refuse(fmt::format("it is nested deeper than the limit of {}", limits::plan_nesting));
+    }
+    // Each value ends in exactly one of these.
+    if ((event == Json::parse_event_t::value || event == Json::parse_event_t::object_end ||
+         event == Json::parse_event_t::array_end) &&
+        ++values > limits::plan_values) {
+      refuse(fmt::format("it has more values than the limit of {}", limits::plan_values));
     }
     if (event == Json::parse_event_t::object_start) {
       open_objects.emplace_back();
@@ -156,22 +166,28 @@ Json write_plan(const Plan& plan, const fs::path& folder) {
     return std::string(text.begin(), text.end());
   };
   const SessionOptions& options = plan.options;
-  Json json = {{"version", format_version},
-               {"model", plan.model.empty() ? "" : write_path(plan.model)},
-               {"providers", Json::array()},
-               {"profiles", Json::array()},
-               {"batch", options.batch},
-               {"batch_budget", options.batch_budget ? Json(*options.batch_budget) : Json()},
-               {"queue_limit", options.queue_limit ? Json(*options.queue_limit) : Json()},
-               {"trust_merging", options.trust_merging},
-               {"pad", options.pad},
-               {"pad_values", options.pad_values},
-               {"trust_padding", options.trust_padding},
-               {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
-               {"outputs", options.outputs},
-               {"strict", options.strict},
-               {"custom_op_libraries", Json::array()},
-               {"trace_file", options.trace_file.empty() ? "" : write_path(options.trace_file)}};
+  Json json = {
+      {"version", format_version},
+      {"model", plan.model.empty() ? "" : write_path(plan.model)},
+      {"providers", Json::array()},
+      {"profiles", Json::array()},
+      {"batch", options.batch},
+      {"batch_budget", options.batch_budget ? Json(*options.batch_budget) : Json()},
+      {"queue_limit", options.queue_limit ? Json(*options.queue_limit) : Json()},
+      {"trust_merging", options.trust_merging},
+      {"pad", options.pad},
+      {"pad_values", options.pad_values},
+      {"trust_padding", options.trust_padding},
+      {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
+      {"outputs", options.outputs},
+      {"strict", options.strict},
+      {"custom_op_libraries", Json::array()},
+      {"trace_file", options.trace_file.empty() ? "" : write_path(options.trace_file)},
+      {"cache_folder", options.cache_folder.empty() ? "" : write_path(options.cache_folder)},
+      {"cache_limit", options.cache_limit ? Json(options.cache_limit->bytes) : Json()},
+      {"no_cache", options.no_cache},
+      {"compiled_folder",
+       options.compiled_folder.empty() ? "" : write_path(options.compiled_folder)}};
   for (const Provider& provider : options.providers) {
     json["providers"].push_back(write_provider(provider, write_path));
   }
@@ -226,15 +242,50 @@ Plan read_plan(const Json& given, const fs::path& folder) {
     options.custom_op_libraries.push_back(read_path(library));
   }
   options.trace_file = read_path(json["trace_file"].get<std::string>());
+  options.cache_folder = read_path(json["cache_folder"].get<std::string>());
+  if (!json["cache_limit"].is_null()) {
+    const OptionMap limit = read_options(Json{{"cache_limit", json["cache_limit"]}});
+    options.cache_limit =
+        about("'cache_limit'", [&] { return ByteSize::parse(limit.begin()->second); });
+  }
+  options.no_cache = json["no_cache"].get<bool>();
+  options.compiled_folder = read_path(json["compiled_folder"].get<std::string>());
   return plan;
+}
+
+/// What stands in for an ONNX file that is not there: a compiled folder's outline of it.
+fs::path outline_for(const Plan& plan) {
+  const std::optional<cache::Store> compiled = cache::compiled_of(plan.options);
+  if (!compiled) {
+    return plan.model;
+  }
+  const std::optional<cache::Entry> outline = compiled->find(cache::outline_key);
+  if (!outline) {
+    fail(ErrorCode::bad_model,
+         fmt::format("{} is missing or damaged, and so is {}", quote_path(compiled->folder()),
+                     quote_path(plan.model)),
+         "copy the whole compiled folder again");
+  }
+  return outline->folder / cache::outline_file;
 }
 
 }  // namespace
 
+Plan parse_plan(std::string_view text, const fs::path& folder) {
+  return read_plan(parse(text), folder);
+}
+
+Json plan_to_json(const Plan& plan, const fs::path& folder) { return write_plan(plan, folder); }
+
 Plan Plan::load(const fs::path& file) {
   const os::MappedFile mapped(file, ErrorCode::bad_setup);
-  return about("plan " + quote_path(file),
-               [&] { return read_plan(parse(mapped.bytes()), fs::absolute(file).parent_path()); });
+  return about("plan " + quote_path(file), [&] {
+    Plan plan = parse_plan(mapped.bytes(), fs::absolute(file).parent_path());
+    if (std::error_code absent; !fs::exists(plan.model, absent)) {
+      plan.model = outline_for(plan);
+    }
+    return plan;
+  });
 }
 
 void Plan::save(const fs::path& file) const {

@@ -8,7 +8,7 @@
 namespace shapelane::onnx {
 
 namespace model {
-constexpr int ir_version = 1, graph = 7, opset_import = 8, functions = 25;
+constexpr int ir_version = 1, graph = 7, opset_import = 8, metadata = 14, functions = 25;
 }
 namespace graph {
 constexpr int node = 1, initializer = 5, input = 11, output = 12, sparse_initializer = 15;

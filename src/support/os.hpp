@@ -27,13 +27,25 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
+  /// Text that differs after any change to the file. Empty if it changed so lately that the file
+  /// system's clock could miss the next change.
+  const std::string& stamp() const { return stamp_; }
+
  private:
+  std::string stamp_;
   std::shared_ptr<void> mapping_;
   std::string_view bytes_;
 };
 
 /// Returns once a file's contents are on the disk.
 void flush_to_disk(const std::filesystem::path& file);
+
+/// Marks a folder as in use until the result is dropped, or the process ends in any way.
+/// Null if it is marked already, or cannot be.
+std::shared_ptr<void> claim(const std::filesystem::path& folder);
+
+/// Where the user's programs keep their caches. Empty if the user has no such place.
+std::filesystem::path user_cache_folder();
 
 /// A shared library. It is never unloaded: vendors' libraries leave threads and exit handlers.
 class Library {
@@ -53,6 +65,12 @@ class Library {
   void* handle_;
 };
 
+/// The files of all the shared libraries that the process holds.
+std::vector<std::filesystem::path> loaded_libraries();
+
+/// A symbol of the first of those whose name starts with `prefix`, or null.
+void* find_in_loaded(std::string_view prefix, const char* symbol);
+
 /// The library or program that holds `address`.
 std::filesystem::path file_of(const void* address);
 
@@ -62,6 +80,9 @@ std::filesystem::path executable();
 std::optional<std::string> environment(const char* name);
 
 std::string processor_name();
+
+/// Its vector instruction sets, which virtual machines of one name do not all share.
+std::string processor_extensions();
 
 /// The physical cores that this process may use.
 std::size_t core_count();
@@ -74,6 +95,7 @@ std::uint64_t peak_resident_memory();
 
 /// Sets a variable unless it is set already.
 void default_environment(const char* name, const char* value);
+void set_environment(const char* name, const char* value);
 
 bool stderr_is_terminal();
 

@@ -1,7 +1,9 @@
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,6 +13,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <set>
 #include <system_error>
@@ -79,6 +82,13 @@ MappedFile::MappedFile(const std::filesystem::path& file, ErrorCode code) {
   }
   mapping_.reset(address, [size](void* start) { munmap(start, size); });
   bytes_ = {static_cast<const char*>(address), size};
+  // A program can set a file's modification time, but not the time of its last change.
+  constexpr std::time_t coarsest_clock = 2;
+  if (std::time(nullptr) - status.st_ctim.tv_sec > coarsest_clock) {
+    stamp_ = fmt::format("{}:{} {} {}.{} {}.{}", status.st_dev, status.st_ino, size,
+                         status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                         status.st_ctim.tv_nsec);
+  }
 }
 
 void flush_to_disk(const std::filesystem::path& file) {
@@ -86,6 +96,20 @@ void flush_to_disk(const std::filesystem::path& file) {
   if (descriptor.number < 0 || fdatasync(descriptor.number) != 0) {
     fail(ErrorCode::failed, last_error());
   }
+}
+
+std::shared_ptr<void> claim(const std::filesystem::path& folder) {
+  const auto held = std::make_shared<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  return flock(held->number, LOCK_EX | LOCK_NB) == 0 ? held : nullptr;
+}
+
+std::filesystem::path user_cache_folder() {
+  // The XDG specification has a relative path ignored.
+  if (const auto chosen = environment("XDG_CACHE_HOME"); chosen && chosen->starts_with('/')) {
+    return *chosen;
+  }
+  const std::optional<std::string> home = environment("HOME");
+  return home ? std::filesystem::path(*home) / ".cache" : std::filesystem::path();
 }
 
 Library::Library(const std::filesystem::path& file) : handle_(dlopen(file.c_str(), RTLD_NOW)) {
@@ -100,6 +124,28 @@ std::optional<Library> Library::loaded(const std::filesystem::path& name) {
 }
 
 void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
+
+std::vector<std::filesystem::path> loaded_libraries() {
+  std::vector<std::filesystem::path> files;
+  const auto add = [](dl_phdr_info* info, std::size_t /*size*/, void* list) {
+    static_cast<decltype(files)*>(list)->emplace_back(info->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &files);
+  // The program itself and the kernel's library have no file.
+  std::erase_if(files, [](const std::filesystem::path& file) { return !file.has_parent_path(); });
+  return files;
+}
+
+void* find_in_loaded(std::string_view prefix, const char* symbol) {
+  for (const std::filesystem::path& file : loaded_libraries()) {
+    if (file.filename().string().starts_with(prefix)) {
+      const std::optional<Library> library = Library::loaded(file);
+      return library ? library->find(symbol) : nullptr;
+    }
+  }
+  return nullptr;
+}
 
 std::filesystem::path file_of(const void* address) {
   // For the program itself, dladdr gives the name that it was started under, not a path.
@@ -122,6 +168,19 @@ std::string processor_name() {
   return name.empty() ? "CPU" : name;
 }
 
+std::string processor_extensions() {
+  constexpr auto families =
+      std::to_array<std::string_view>({"amx", "asimd", "avx", "f16c", "fma", "sse4", "sve"});
+  const std::string flags = proc_value("/proc/cpuinfo", is_x86_64 ? "flags" : "Features");
+  std::set<std::string_view> found;
+  for (const std::string_view flag : split(flags, ' ')) {
+    if (std::ranges::any_of(families, [&](auto family) { return flag.starts_with(family); })) {
+      found.insert(flag);
+    }
+  }
+  return fmt::to_string(fmt::join(found, " "));
+}
+
 std::size_t core_count() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
@@ -142,6 +201,8 @@ std::uint64_t resident_memory() { return status_bytes("VmRSS"); }
 std::uint64_t peak_resident_memory() { return status_bytes("VmHWM"); }
 
 void default_environment(const char* name, const char* value) { setenv(name, value, 0); }
+
+void set_environment(const char* name, const char* value) { setenv(name, value, 1); }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 

@@ -1,6 +1,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <numeric>
 
@@ -142,6 +143,16 @@ std::string describe(const TensorInfo& info) {
     axes.push_back(axis.size ? std::to_string(*axis.size) : name);
   }
   return fmt::format("{} [{}]", to_string(info.type), fmt::join(axes, ", "));
+}
+
+std::string describe_bytes(std::uint64_t count) {
+  constexpr auto units = std::to_array({"KiB", "MiB", "GiB", "TiB"});
+  double amount = static_cast<double>(count) / 1024;
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) {
+    amount /= 1024;
+  }
+  return fmt::format("{:.1f} {}", amount, units[unit]);
 }
 
 std::string describe(Device device) {

@@ -47,6 +47,9 @@ std::string describe(const Shape& shape);
 std::string describe(const TensorInfo& info);
 std::string describe(Device device);
 
+/// As in `43.3 MiB`.
+std::string describe_bytes(std::uint64_t count);
+
 /// The `name` of each of `items`.
 template <class Items>
 std::vector<std::string> names_of(const Items& items) {

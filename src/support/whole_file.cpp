@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <fstream>
 #include <random>
+#include <utility>
 
 #include "support/faults.hpp"
 #include "support/os.hpp"
@@ -13,9 +14,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view temporary_prefix = ".shapelane-";
+
 fs::path temporary_in(const fs::path& folder) {
   std::random_device random;
-  return folder / fmt::format(".shapelane-{:08x}{:08x}.partial", random(), random());
+  return folder / fmt::format("{}{:08x}{:08x}.partial", temporary_prefix, random(), random());
 }
 
 }  // namespace
@@ -47,11 +50,27 @@ TemporaryFolder::TemporaryFolder(const fs::path& parent) : path_(temporary_in(pa
     fail(ErrorCode::failed,
          fmt::format("cannot write in {}: {}", quote_path(parent), error.message()));
   }
+  claim_ = os::claim(path_);
 }
+
+TemporaryFolder::TemporaryFolder(TemporaryFolder&& other) noexcept
+    : path_(std::exchange(other.path_, {})), claim_(std::move(other.claim_)) {}
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+}
+
+void remove_abandoned(const fs::path& parent) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent, ignored)) {
+    const fs::path& path = entry.path();
+    // An empty one may be so new that its maker has yet to claim it.
+    if (to_utf8(path.filename()).starts_with(temporary_prefix) && path.extension() == ".partial" &&
+        entry.is_directory(ignored) && !fs::is_empty(path, ignored) && os::claim(path)) {
+      fs::remove_all(path, ignored);
+    }
+  }
 }
 
 void write_whole(const fs::path& file, const std::function<void(const fs::path&)>& fill) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
 
 namespace shapelane {
@@ -16,15 +17,19 @@ std::filesystem::path numbered(std::filesystem::path file, std::size_t number);
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent);
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  TemporaryFolder(TemporaryFolder&& other) noexcept;
+  TemporaryFolder& operator=(TemporaryFolder&&) = delete;
   ~TemporaryFolder();
 
   const std::filesystem::path& path() const { return path_; }
 
  private:
   std::filesystem::path path_;
+  std::shared_ptr<void> claim_;
 };
+
+/// Removes the temporary folders in `parent` that killed processes have left.
+void remove_abandoned(const std::filesystem::path& parent);
 
 /// Lets `fill` write a temporary file, which then replaces `file`. On a failure `file` is as it
 /// was.

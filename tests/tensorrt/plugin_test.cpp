@@ -14,6 +14,8 @@ namespace {
 
 using testing::SizeIs;
 
+constexpr const char* cache_key = "nv_runtime_cache_path";
+
 class Recorded : public testing::Test {
  protected:
   void SetUp() override {
@@ -49,7 +51,7 @@ TEST_F(Recorded, DeviceIdPicksTheDeviceAndIsNotSentAsAKey) {
   const Session second(model_file("foldable"), setup({}, TensorRtRtx{.device_id = 1}));
   EXPECT_EQ(record->sessions.at(0).device, first_recorded_device);
   EXPECT_EQ(record->sessions.at(1).device, first_recorded_device + 1);
-  EXPECT_THAT(record->sessions[1].options, IsEmpty());
+  EXPECT_THAT(record->sessions[1].options, ElementsAre(testing::Key(cache_key)));
   EXPECT_THAT(second.report().device, HasSubstr("0x2001"));
   expect_error(ErrorCode::unavailable, {"device_id is 2, but the last GPU is number 1"},
                [] { Session(model_file("foldable"), setup({}, TensorRtRtx{.device_id = 2})); });
@@ -73,13 +75,43 @@ TEST_F(Recorded, ThePluginReceivesWhatInspectShows) {
                                                  .dump_subgraphs = false});
   const Session session(model_file("foldable"), options);
   ASSERT_THAT(record->sessions, SizeIs(1));
-  const OptionMap& received = record->sessions[0].options;
+  OptionMap received = record->sessions[0].options;
+  // It works on a copy of its entry in the cache.
+  EXPECT_TRUE(fs::is_directory(received.at(cache_key)));
+  received[cache_key] = fs::path(received[cache_key]).parent_path().parent_path();
   EXPECT_EQ(received, inspect(session.model(), options).providers.at(0).options());
   EXPECT_EQ(received, session.report().options);
   EXPECT_THAT(received, SizeIs(18));
   EXPECT_EQ(received.at("user_compute_stream"),
             std::to_string(std::bit_cast<std::intptr_t>(&stream)));
-  EXPECT_TRUE(fs::is_directory(received.at("nv_runtime_cache_path")));
+}
+
+TEST_F(Recorded, ThePluginFindsItsOwnKernelsAgainAndNeverDamagedOnes) {
+  // Starts a session and acts as the plugin: reads the kernels, or else writes some.
+  const auto kernels_of = [&](const std::string& model, const SessionOptions& options) {
+    const Session session(model_file(model), options);
+    const fs::path file = fs::path(record->sessions.back().options.at(cache_key)) / "kernels";
+    EXPECT_EQ(session.report().cache, fs::exists(file) ? "hit" : "miss");
+    return read_file(fs::exists(file) ? file
+                                      : write_file(file, std::to_string(record->sessions.size())));
+  };
+  const SessionOptions first = setup({"N=1:2:4"});
+  int stream = 0;
+  EXPECT_EQ(kernels_of("foldable", first), "1");
+  EXPECT_EQ(kernels_of("foldable", first), "1");
+  EXPECT_EQ(kernels_of("foldable", setup({"N=1:2:4"}, TensorRtRtx{.stream = &stream})), "1");
+  write_file(list_cache(default_cache_folder()).at(0).folder / "files/kernels", "0");
+  EXPECT_EQ(kernels_of("foldable", first), "4");
+  EXPECT_EQ(kernels_of("foldable", setup({"N=1:3:4"})), "5");
+  EXPECT_EQ(kernels_of("foldable", setup({"N=1:2:4"}, TensorRtRtx{.device_id = 1})), "6");
+  EXPECT_EQ(kernels_of("foldable", setup({"N=1:2:4"}, TensorRtRtx{.max_workspace = ByteSize{9}})),
+            "7");
+  EXPECT_EQ(kernels_of("foldable", first), "4");
+  EXPECT_EQ(Session(model_file("foldable"), {.providers = {TensorRtRtx{}}, .no_cache = true})
+                .report()
+                .cache,
+            "off");
+  EXPECT_THAT(record->sessions.back().options, IsEmpty());
 }
 
 TEST_F(Recorded, AKeyThatThePluginRefusesIsAnError) {

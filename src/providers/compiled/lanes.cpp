@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "providers/placement_rules.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -22,22 +21,23 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::get(const Shapes& shapes) {
   if (std::shared_ptr<Lane> lane = find(key)) {
     return lane;
   }
-  std::shared_ptr<Lane> lane = compile(shapes);
-  const std::lock_guard lock(mutex_);
-  if (lanes_.size() == most_compiled_lanes) {
-    lanes_.erase(std::ranges::min_element(
-        lanes_, {}, [](const auto& entry) { return entry.second->last_use; }));
-    setup_.journal.warn(
-        fmt::format("more than {} shapes came, so some are compiled again and again\n"
-                    "  allow padding with --pad, which serves many shapes from one lane",
-                    most_compiled_lanes));
+  // Only the thread that holds `compiling_` changes the lanes.
+  if (vendor_.compiles_together() && lanes_.empty()) {
+    const std::vector<Shapes> buckets = all_buckets(setup_, most_compiled_lanes).value();
+    Vendor::Sessions sessions = contexts_.open(buckets);
+    for (std::size_t i = 0; i < buckets.size(); ++i) {
+      add(buckets[i], std::move(sessions[i]));
+    }
+    if (std::shared_ptr<Lane> lane = find(key)) {
+      return lane;
+    }
   }
-  lane->last_use = ++uses_;
-  return lanes_[key] = lane;
+  return add(key, std::move(contexts_.open({&key, 1}).front()));
 }
 
 void CompiledLanes::describe(Report& report) const {
   const std::lock_guard lock(mutex_);
+  report.cache = contexts_.outcome();
   const Placement* worst = nullptr;
   for (const auto& [key, lane] : lanes_) {
     report.lanes.push_back(
@@ -62,35 +62,22 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::find(const Shapes& key) {
   return found->second;
 }
 
-std::shared_ptr<CompiledLanes::Lane> CompiledLanes::compile(const Shapes& shapes) {
-  std::vector<TensorInfo> inputs = setup_.model.inputs();
-  std::vector<std::string> described;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    // To a compiler, an input with a default must be either a constant or an input.
-    if (!shapes[i]) {
-      inputs[i].name.clear();
-      continue;
-    }
-    inputs[i].optional = false;
-    if (vendor_.needs_static_shapes()) {
-      std::ranges::transform(*shapes[i], std::back_inserter(inputs[i].shape.emplace()),
-                             [](std::int64_t size) { return Dimension{size}; });
-    }
-    const std::string declared = shapelane::describe(inputs[i]);
-    described.push_back(printable(inputs[i].name) + declared.substr(declared.find(' ')));
+std::shared_ptr<CompiledLanes::Lane> CompiledLanes::add(const Shapes& key,
+                                                        std::unique_ptr<OrtSession> session) {
+  const auto lane = std::make_shared<Lane>();
+  lane->session = std::move(session);
+  lane->shapes = contexts_.describe(key);
+  const std::lock_guard lock(mutex_);
+  if (lanes_.size() == most_compiled_lanes) {
+    lanes_.erase(std::ranges::min_element(
+        lanes_, {}, [](const auto& entry) { return entry.second->last_use; }));
+    setup_.journal.warn(
+        fmt::format("more than {} shapes came, so some are compiled again and again\n"
+                    "  allow padding with --pad, which serves many shapes from one lane",
+                    most_compiled_lanes));
   }
-  auto lane = std::make_shared<Lane>();
-  lane->shapes = fmt::to_string(fmt::join(described, ", "));
-  about(fmt::format("compiling {} for {}", lane->shapes, vendor_.name()), [&] {
-    try {
-      lane->session = vendor_.compile(inputs);
-    } catch (const Ort::Exception& error) {
-      fail(ErrorCode::failed, "ONNX Runtime refuses the options", printable(error.what()));
-    }
-    require_real_work(lane->session->placement());
-    judge_cpu_share(setup_, vendor_.name(), lane->session->placement());
-  });
-  return lane;
+  lane->last_use = ++uses_;
+  return lanes_[key] = lane;
 }
 
 }  // namespace shapelane

@@ -6,7 +6,7 @@
 
 #include "core/lane_use.hpp"
 #include "padding/buckets.hpp"
-#include "providers/compiled/vendor.hpp"
+#include "providers/compiled/contexts.hpp"
 
 namespace shapelane {
 
@@ -21,7 +21,8 @@ class CompiledLanes {
     std::uint64_t last_use{};
   };
 
-  CompiledLanes(const Setup& setup, Vendor& vendor) : setup_(setup), vendor_(vendor) {}
+  CompiledLanes(const Setup& setup, Vendor& vendor)
+      : setup_(setup), vendor_(vendor), contexts_(setup, vendor) {}
 
   /// The lane for these shapes. Throws if the vendor cannot compile them, or takes no real work.
   std::shared_ptr<Lane> get(const Shapes& shapes);
@@ -30,10 +31,11 @@ class CompiledLanes {
 
  private:
   std::shared_ptr<Lane> find(const Shapes& key);
-  std::shared_ptr<Lane> compile(const Shapes& shapes);
+  std::shared_ptr<Lane> add(const Shapes& key, std::unique_ptr<OrtSession> session);
 
   const Setup& setup_;
   Vendor& vendor_;
+  Contexts contexts_;
   std::mutex compiling_;
   mutable std::mutex mutex_;
   std::map<Shapes, std::shared_ptr<Lane>> lanes_;

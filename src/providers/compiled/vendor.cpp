@@ -1,9 +1,43 @@
 #include "providers/compiled/vendor.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "padding/buckets.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
+
+std::string raw_option_that_writes(const OptionMap& raw) {
+  constexpr auto words = std::to_array<std::string_view>(
+      {"ep.context_", "share_ep_contexts", "optimized_model", "dump", "trace", "cache_dir"});
+  for (const auto& option : raw) {
+    if (std::ranges::any_of(
+            words, [&](auto word) { return option.first.find(word) != std::string::npos; })) {
+      return option.first;
+    }
+  }
+  return {};
+}
+
+std::string obstacle_to_keeping(const Setup& setup, const Vendor& vendor) {
+  if (const std::string option = vendor.option_that_needs_compiling(); !option.empty()) {
+    return fmt::format("the option {} works only while compiling", quote(option));
+  }
+  return std::ranges::count(setup.model.impl().graph.nodes, "EPContext", &Graph::Node::op) > 0
+             ? "parts of the model are compiled already"
+             : "";
+}
+
+OptionMap with_context(OptionMap raw, const Vendor::Job& job) {
+  if (!job.context.empty()) {
+    raw["ep.context_enable"] = "1";
+    raw["ep.context_file_path"] = to_utf8(job.context);
+    // With the binary inside the model, loading it is slower than compiling (OpenVINO 2025.4).
+    raw["ep.context_embed_mode"] = "0";
+  }
+  return raw;
+}
 
 void fix_dimensions(const Setup& setup, std::string_view provider, Ort::SessionOptions& options) {
   const auto refuse = [&] {

@@ -1,6 +1,7 @@
 #include <shapelane/providers/openvino.hpp>
 
-#include "providers/compiled/vendor.hpp"
+#include "cache/vendor_cache.hpp"
+#include "providers/compiled/executor.hpp"
 #include "providers/openvino/lowering.hpp"
 #include "providers/openvino/route.hpp"
 #include "providers/openvino/vendor.hpp"
@@ -9,8 +10,6 @@
 
 namespace shapelane {
 namespace {
-
-constexpr std::uint32_t intel = 0x8086;
 
 OptionTable option_table() {
   const Values device = {
@@ -79,7 +78,7 @@ ProviderStatus probe(const OrtLibrary& ort) {
 }
 
 std::optional<OptionMap> automatic(const OrtLibrary& ort) {
-  if (has_accelerator_from(intel)) {
+  if (!accelerators_from(openvino::intel).empty()) {
     // A GPU before an NPU, as it takes dynamic shapes.
     const std::vector<std::string> devices = probe(ort).devices;
     for (const char* kind : {"GPU", "NPU"}) {
@@ -91,6 +90,10 @@ std::optional<OptionMap> automatic(const OrtLibrary& ort) {
   return std::nullopt;
 }
 
+std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
+  return open_compiled(setup, openvino::make_vendor(setup, settings));
+}
+
 void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
   openvino::require_usable(load_ort(), settings.options);
   if (openvino::needs_static_shapes(settings.options)) {
@@ -100,7 +103,17 @@ void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& op
     fail(ErrorCode::bad_setup, "OpenVINO's bounds cannot spell the names of this model's inputs",
          "leave out the profiles, or use a shapelane::Session, which renames them");
   }
-  openvino::append_provider(load_ort(), setup.model, settings, options);
+  Settings sent = settings;
+  if (const auto folder = sent.options.find("cache_dir"); folder != sent.options.end()) {
+    cache::Key key = openvino::identity(load_ort(), settings);
+    key["runtime"] = load_ort().version;
+    // Static shapes go to ONNX Runtime, and so are in none of the options.
+    for (const Profile& profile : setup.options.profiles) {
+      key["shapes"] += profile.to_string();
+    }
+    folder->second = to_utf8(cache::subfolder_for(setup, path_from_utf8(folder->second), key));
+  }
+  openvino::append_provider(load_ort(), sent, options);
 }
 
 }  // namespace
@@ -114,8 +127,9 @@ const Backend& openvino_backend() {
                                .lower = lower,
                                .probe = probe,
                                .automatic = automatic,
-                               .open = openvino::open,
-                               .apply = apply};
+                               .open = open,
+                               .apply = apply,
+                               .vendor = openvino::make_vendor};
   return backend;
 }
 

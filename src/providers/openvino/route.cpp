@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "core/fingerprint.hpp"
+#include "cache/keys.hpp"
 #include "providers/openvino/lowering.hpp"
 #include "runtime/complaints.hpp"
 #include "runtime/ort_session.hpp"
+#include "support/os.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::openvino {
@@ -98,24 +99,43 @@ void require_usable(const OrtLibrary& ort, const OptionMap& options) {
   faults.raise();
 }
 
-OptionMap append_provider(const OrtLibrary& ort, const Model& model, const Settings& settings,
-                          Ort::SessionOptions& target) {
-  const Target chosen = with_local_names(target_of(settings.options), list_devices(ort));
-  OptionMap options = settings.options;
-  options["device_type"] = chosen.to_string();
-  if (const auto cache = options.extract("cache_dir")) {
-    // The built-in provider's cache ignores the weights (1.24.1), so each model gets a folder.
-    const std::string context =
-        fmt::format("{} {} {} {}", ort.version, is_built_in(plugin, ort), options, settings.raw);
-    options["cache_dir"] = to_utf8(path_from_utf8(cache.mapped()) / fingerprint(model, context));
+cache::Key identity(const OrtLibrary& ort, const Settings& settings) {
+  const Target target = target_of(settings.options);
+  std::string device = target.to_string();
+  if (target.has("CPU")) {
+    device += fmt::format(", {} with {}", os::processor_name(), os::processor_extensions());
   }
-  OptionMap sent = is_built_in(plugin, ort) ? for_built_in(options) : for_plugin(options);
-  const OptionMap all = provider_options(sent, settings.raw);
+  if (!target.is_only("CPU")) {
+    device += fmt::format(", PCI {:04x}", fmt::join(accelerators_from(intel), " "));
+  }
+  struct Version {
+    const char* build;
+    const char* description;
+  };
+  // Listing the devices has loaded OpenVINO, unless the provider has it linked in.
+  const auto version =
+      reinterpret_cast<Version (*)()>(os::find_in_loaded("libopenvino.so", "get_openvino_version"));
+  cache::Key key = {
+      {"device", device},
+      {"provider version", fmt::format("{} ({})", version == nullptr ? "" : version().build,
+                                       is_built_in(plugin, ort) ? "built in" : "plugin")}};
+  cache::add_options(key, settings.options, settings.raw);
+  return key;
+}
+
+OptionMap options_to_send(const OrtLibrary& ort, OptionMap options) {
+  options["device_type"] = with_local_names(target_of(options), list_devices(ort)).to_string();
+  return is_built_in(plugin, ort) ? for_built_in(options) : for_plugin(options);
+}
+
+void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::SessionOptions& target) {
+  const Target chosen = with_local_names(target_of(settings.options), list_devices(ort));
+  const OptionMap all = provider_options(options_to_send(ort, settings.options), settings.raw);
   const Complaints complaints;
   try {
     if (is_built_in(plugin, ort)) {
       target.AppendExecutionProvider_OpenVINO_V2({all.begin(), all.end()});
-      return sent;
+      return;
     }
     const std::vector<Ort::ConstEpDevice> present = offered(ort, chosen.mode);
     std::vector<Ort::ConstEpDevice> devices;
@@ -126,7 +146,6 @@ OptionMap append_provider(const OrtLibrary& ort, const Model& model, const Setti
     target.AppendExecutionProvider_V2(
         ort_environment(), devices,
         std::unordered_map<std::string, std::string>(all.begin(), all.end()));
-    return sent;
   } catch (const Ort::Exception& error) {
     // The built-in provider's own message is only that a shared library failed to load.
     fail(ErrorCode::bad_setup, "OpenVINO refuses its options",

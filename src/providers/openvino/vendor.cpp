@@ -3,13 +3,18 @@
 #include <mutex>
 
 #include "core/rewrite.hpp"
-#include "providers/compiled/executor.hpp"
+#include "providers/compiled/vendor.hpp"
 #include "providers/openvino/lowering.hpp"
 #include "providers/openvino/route.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::openvino {
 namespace {
+
+namespace fs = std::filesystem;
+
+/// The memo of a model that OpenVINO took no bounds for. Any other memo is the bounds.
+constexpr const char* bounds_refused = "refused";
 
 class OpenVinoVendor final : public Vendor {
  public:
@@ -28,21 +33,40 @@ class OpenVinoVendor final : public Vendor {
 
   bool runs_on_host() const override { return target_of(settings_.options).is_only("CPU"); }
 
-  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
-    const std::vector<TensorInfo> renamed = with_plain_names(inputs);
-    const auto bounds = needs_static_shapes() ? std::nullopt : reshape_input(setup_, renamed);
-    if (!bounds) {
-      return load(inputs, std::nullopt);
+  Compiled compile(std::span<const Job> jobs) override {
+    const Job& job = jobs.front();
+    const std::vector<TensorInfo> renamed = with_plain_names(job.inputs);
+    Compiled compiled;
+    compiled.memo = needs_static_shapes() ? "" : reshape_input(setup_, renamed).value_or("");
+    if (!compiled.memo.empty()) {
+      try {
+        compiled.sessions.push_back(
+            session_of(with_inputs(setup_.model, renamed), compiled.memo, job));
+        return compiled;
+      } catch (const Error&) {
+        // Bounds name the model's inputs, so they fail on a part of it that has other inputs.
+        compiled.memo = bounds_refused;
+      }
     }
-    try {
-      return load(renamed, bounds);
-    } catch (const Error&) {
-      // Bounds name the model's inputs, so they fail on a part of it that has other inputs.
-      std::unique_ptr<OrtSession> session = load(inputs, std::nullopt);
-      setup_.journal.note(
-          "OpenVINO does not take bounds for this model, so it is compiled for any shape");
-      return session;
-    }
+    compiled.sessions.push_back(
+        session_of(with_inputs(setup_.model, job.inputs), compiled.memo, job));
+    return compiled;
+  }
+
+  Sessions load(std::span<const Model> contexts, const std::string& memo) override {
+    Sessions sessions;
+    sessions.push_back(session_of(contexts.front(), memo, {}));
+    return sessions;
+  }
+
+  cache::Key identity() const override { return openvino::identity(load_ort(), settings_); }
+
+  std::string option_that_needs_compiling() const override {
+    return raw_option_that_writes(settings_.raw);
+  }
+
+  fs::path own_cache() const override {
+    return path_from_utf8(text_option(settings_.options, "cache_dir").value_or(""));
   }
 
   void describe(Report& report) const override {
@@ -59,21 +83,30 @@ class OpenVinoVendor final : public Vendor {
   }
 
  private:
-  std::unique_ptr<OrtSession> load(const std::vector<TensorInfo>& inputs,
-                                   const std::optional<std::string>& bounds) {
+  std::unique_ptr<OrtSession> session_of(const Model& variant, const std::string& memo,
+                                         const Job& job) {
     Settings settings = settings_;
     settings.options.erase("reshape_input");
-    if (bounds) {
-      settings.options["reshape_input"] = *bounds;
+    if (!memo.empty() && memo != bounds_refused) {
+      settings.options["reshape_input"] = memo;
     }
-    Ort::SessionOptions options = session_options(setup_, settings.raw);
+    // The report names the user's cache folder, and not the passing copy that OpenVINO gets.
+    const OptionMap reported = options_to_send(load_ort(), settings.options);
+    settings.options.erase("cache_dir");
+    if (!job.own_cache.empty()) {
+      settings.options["cache_dir"] = to_utf8(job.own_cache);
+    }
+    Ort::SessionOptions options = session_options(setup_, with_context(settings.raw, job));
     // OpenVINO has its own optimizers, and does not know all the operators that ORT's make.
     options.SetGraphOptimizationLevel(ORT_ENABLE_BASIC);
-    const Model variant = with_inputs(setup_.model, inputs);
-    const OptionMap sent = append_provider(load_ort(), variant, settings, options);
+    append_provider(load_ort(), settings, options);
     auto session = std::make_unique<OrtSession>(setup_, variant, std::move(options));
+    if (memo == bounds_refused) {
+      setup_.journal.note(
+          "OpenVINO does not take bounds for this model, so it is compiled for any shape");
+    }
     const std::lock_guard lock(mutex_);
-    sent_ = sent;
+    sent_ = reported;
     return session;
   }
 
@@ -85,9 +118,9 @@ class OpenVinoVendor final : public Vendor {
 
 }  // namespace
 
-std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
+std::unique_ptr<Vendor> make_vendor(const Setup& setup, const Settings& settings) {
   require_usable(load_ort(), settings.options);
-  return open_compiled(setup, std::make_unique<OpenVinoVendor>(setup, settings));
+  return std::make_unique<OpenVinoVendor>(setup, settings);
 }
 
 }  // namespace shapelane::openvino

@@ -6,6 +6,7 @@
 
 namespace shapelane::openvino {
 
-std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings);
+/// Throws for an absent device, or options that it cannot take.
+std::unique_ptr<Vendor> make_vendor(const Setup& setup, const Settings& settings);
 
 }  // namespace shapelane::openvino

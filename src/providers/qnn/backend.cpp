@@ -1,7 +1,7 @@
 #include <shapelane/providers/qnn.hpp>
 
 #include "padding/buckets.hpp"
-#include "providers/compiled/vendor.hpp"
+#include "providers/compiled/executor.hpp"
 #include "providers/qnn/route.hpp"
 #include "providers/qnn/socs.hpp"
 #include "providers/qnn/vendor.hpp"
@@ -153,7 +153,7 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
     }
     require_writable(path_from_utf8(options.at("profiling_file_path")));
   }
-  return qnn::open(setup, settings);
+  return open_compiled(setup, qnn::make_vendor(setup, settings));
 }
 
 void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
@@ -176,7 +176,8 @@ const Backend& qnn_backend() {
                                .probe = probe,
                                .automatic = automatic,
                                .open = open,
-                               .apply = apply};
+                               .apply = apply,
+                               .vendor = qnn::make_vendor};
   return backend;
 }
 

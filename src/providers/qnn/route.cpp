@@ -1,6 +1,7 @@
 #include "providers/qnn/route.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/ort_session.hpp"
 #include "support/text.hpp"
@@ -24,15 +25,44 @@ std::string locate_library(const std::string& key, const std::string& given,
   });
 }
 
+fs::path provider_file(const OrtLibrary& ort) {
+  return is_built_in(plugin, ort) ? ort.library : find_plugin(plugin, ort);
+}
+
+/// The start of what `QnnInterface_getProviders` lists, which is the same in every release.
+struct Interface {
+  std::uint32_t backend;
+  const char* name;
+  std::array<std::uint32_t, 3> core_version;
+  std::array<std::uint32_t, 3> backend_version;
+};
+
 }  // namespace
+
+std::string version(const OrtLibrary& ort, const OptionMap& options) {
+  // The plugin gives its own version as 0.1.0 (2.7.0), so the backend is asked.
+  const bool gpu = text_option(options, "backend_type") == "gpu";
+  const std::string file = locate_library(
+      "backend",
+      text_option(options, "backend_path").value_or(gpu ? "libQnnGpu.so" : "libQnnHtp.so"),
+      provider_file(ort));
+  const auto list = reinterpret_cast<std::uint64_t (*)(const Interface***, std::uint32_t*)>(
+      os::Library(path_from_utf8(file)).find("QnnInterface_getProviders"));
+  const Interface** interfaces = nullptr;
+  std::uint32_t count = 0;
+  if (list == nullptr || list(&interfaces, &count) != 0 || count == 0) {
+    fail(ErrorCode::unavailable, quote(file) + " is not one of QNN's backends");
+  }
+  return fmt::format("core {}, backend {}", fmt::join(interfaces[0]->core_version, "."),
+                     fmt::join(interfaces[0]->backend_version, "."));
+}
 
 void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::SessionOptions& target) {
   // What has a dot is a session setting, such as the one that weight sharing has become.
   OptionMap options = provider_options({}, settings.options);
   for (const char* key : {"backend_path", "qnn_saver_path"}) {
     if (options.contains(key)) {
-      options[key] = locate_library(
-          key, options[key], is_built_in(plugin, ort) ? ort.library : find_plugin(plugin, ort));
+      options[key] = locate_library(key, options[key], provider_file(ort));
     }
   }
   options = provider_options(options, settings.raw);

@@ -13,6 +13,9 @@ inline constexpr Plugin plugin{"qnn", "QNNExecutionProvider",
 /// On x86-64 there is no NPU, and QNN compiles for one and simulates it.
 constexpr bool simulated = os::is_x86_64;
 
+/// The version of the backend library that `options` choose. Throws `unavailable`.
+std::string version(const OrtLibrary& ort, const OptionMap& options);
+
 /// Adds the provider to `target`. Throws `unavailable` for a library that is not there.
 void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::SessionOptions& target);
 

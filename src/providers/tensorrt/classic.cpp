@@ -16,6 +16,7 @@ namespace {
 constexpr tensorrt::Dialect dialect{"tensorrt", "trt"};
 constexpr std::string_view ort_name = "TensorrtExecutionProvider";
 constexpr const char* engine_cache_key = "trt_engine_cache_path";
+constexpr const char* engine_cache_switch = "trt_engine_cache_enable";
 constexpr const char* timing_cache_key = "trt_timing_cache_path";
 constexpr const char* graph_key = "trt_cuda_graph_enable";
 
@@ -43,7 +44,7 @@ OptionTable option_table() {
        "The same, for the shapes to be fastest at."},
       {"trt_profile_max_shapes", SHAPELANE_FIELD(TensorRt, max_shapes), tensorrt::shape_list(),
        "The same, for the largest shapes."},
-      {"trt_engine_cache_enable", SHAPELANE_FIELD(TensorRt, use_engine_cache), Values::boolean(),
+      {engine_cache_switch, SHAPELANE_FIELD(TensorRt, use_engine_cache), Values::boolean(),
        "Set when the next option is."},
       {engine_cache_key, SHAPELANE_FIELD(TensorRt, engine_cache), Values::path(),
        "Keeps engines in this folder, in a subfolder for each model, setup and profile."},
@@ -109,9 +110,9 @@ std::optional<std::string> obstacle_to_graphs(const Setup& setup, const Settings
 
 void lower(Setup& setup, Settings& settings, Faults& faults) {
   OptionMap& options = settings.options;
-  tensorrt::lower_common(dialect, {graph_key, engine_cache_key, "trt_engine_cache_enable"}, setup,
+  tensorrt::lower_common(dialect, {graph_key, engine_cache_key, engine_cache_switch}, setup,
                          settings, faults);
-  pair_cache_options("trt_engine_cache_enable", engine_cache_key, options, faults);
+  pair_cache_options(engine_cache_switch, engine_cache_key, options, faults);
   pair_cache_options("trt_timing_cache_enable", timing_cache_key, options, faults);
   if (boolean_option(options, "trt_layer_norm_fp32_fallback") == true &&
       boolean_option(options, "trt_fp16_enable") != true &&
@@ -126,7 +127,6 @@ void lower(Setup& setup, Settings& settings, Faults& faults) {
           "leave it out; if only the shapes vary, give each a profile of its own");
     }
   }
-  tensorrt::isolate_cache(engine_cache_key, setup.model, settings, faults);
 }
 
 ProviderStatus probe(const OrtLibrary& ort) {
@@ -162,6 +162,7 @@ void append(const Setup& setup, const Settings& settings, std::size_t profile,
       folder->second = to_utf8(path_from_utf8(folder->second) / std::to_string(profile));
     }
   }
+  sent[engine_cache_switch] = spell(sent.contains(engine_cache_key));
   tensorrt::create_folder(sent, engine_cache_key);
   tensorrt::create_folder(sent, timing_cache_key);
   try {
@@ -191,15 +192,19 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
   using enum tensorrt::Engines::Layout;
   const int gpu = tensorrt::chosen_device(settings, static_cast<std::size_t>(cuda::gpu_count()));
   const bool graphs = boolean_option(settings.options, graph_key) == true;
-  return tensorrt::open(setup, settings,
-                        {.layout = graphs ? replay_per_profile : session_per_profile,
-                         .profiles = tensorrt::profiles_in(dialect, setup, settings),
-                         .device = Device::cuda(gpu),
-                         .device_name = cuda::describe_gpu(gpu),
-                         .precision = describe_precision(settings),
-                         .append = [&](std::size_t profile, Ort::SessionOptions& options) {
-                           append(setup, settings, profile, options);
-                         }});
+  const bool cached = boolean_option(settings.options, engine_cache_switch) != false;
+  return tensorrt::open(
+      setup, settings,
+      {.layout = graphs ? replay_per_profile : session_per_profile,
+       .profiles = tensorrt::profiles_in(dialect, setup, settings),
+       .device = Device::cuda(gpu),
+       .device_name = cuda::describe_gpu(gpu),
+       .precision = describe_precision(settings),
+       .cache_option = cached ? engine_cache_key : "",
+       .identity = tensorrt::identity(dialect, settings, cuda::describe_gpu(gpu)),
+       .append = [&](const Settings& sent, std::size_t profile, Ort::SessionOptions& options) {
+         append(setup, sent, profile, options);
+       }});
 }
 
 void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
@@ -213,7 +218,9 @@ void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& op
         "tensorrt's CUDA graph replays its first run's addresses: bind inputs and outputs to GPU "
         "buffers that never move");
   }
-  append(setup, settings, 0, options);
+  const int gpu = tensorrt::chosen_device(settings, static_cast<std::size_t>(cuda::gpu_count()));
+  const cache::Key key = tensorrt::identity(dialect, settings, cuda::describe_gpu(gpu));
+  append(setup, tensorrt::with_isolated_cache(engine_cache_key, setup, settings, key), 0, options);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <deque>
 #include <mutex>
 
+#include "cache/keys.hpp"
+#include "cache/vendor_cache.hpp"
 #include "core/lane_use.hpp"
 #include "core/rewrite.hpp"
 #include "providers/cuda/capture.hpp"
@@ -41,32 +43,35 @@ class ProfileExecutor final : public Executor {
  public:
   ProfileExecutor(const Setup& setup, const Settings& settings, Engines engines)
       : setup_(setup), engines_(std::move(engines)) {
-    const bool rename = !engines_.profiles.empty() && needs_renaming(setup.model);
-    const Model model =
-        rename ? with_inputs(setup.model, sendable_inputs(setup.model)) : setup.model;
-    const auto lock = cuda::exclude_captures();
-    for (std::size_t i = 0; i < std::max<std::size_t>(engines_.profiles.size(), 1); ++i) {
-      if (i == 0 || engines_.layout != Layout::one_session) {
-        Ort::SessionOptions options = session_options(setup, settings.raw);
-        engines_.append(i, options);
-        sessions_.emplace_back(setup, model, std::move(options));
+    Settings sent = settings;
+    const std::optional<std::string> asked = text_option(sent.options, engines_.cache_option);
+    const std::optional<cache::Store> store =
+        asked ? cache::cache_in(path_from_utf8(*asked), setup.options)
+              : cache::cache_of(setup.options);
+    if (store && !engines_.cache_option.empty()) {
+      cache_.emplace(setup, *store, engines_.identity);
+      sent.options.erase(engines_.cache_option);
+      if (!cache_->folder().empty()) {
+        sent.options[engines_.cache_option] = to_utf8(cache_->folder());
       }
-      Lane& lane = lanes_.emplace_back();
-      lane.loaded = &sessions_.back();
-      if (engines_.layout == Layout::one_session) {
-        lane.options.AddConfigEntry("nv_profile_index", std::to_string(i).c_str());
-      } else if (engines_.layout == Layout::replay_per_profile) {
-        lane.replay.emplace(setup.model, lane.loaded->session, engines_.device.index,
-                            pointer_option(settings.options, "user_compute_stream"));
-      }
+      cache_->attempt([&] { load(sent); });
+      cache_->save();
+    } else {
+      load(sent);
     }
     engines_.append = nullptr;
   }
 
   ~ProfileExecutor() override {
-    const auto lock = cuda::exclude_captures();
-    lanes_.clear();
-    sessions_.clear();
+    {
+      const auto lock = cuda::exclude_captures();
+      lanes_.clear();
+      sessions_.clear();
+    }
+    // The providers write more as they meet new shapes, and TensorRT-RTX only as it ends.
+    if (cache_) {
+      cache_->save();
+    }
   }
 
   Device device() const override { return engines_.device; }
@@ -90,6 +95,7 @@ class ProfileExecutor final : public Executor {
   void describe(Report& report) const override {
     report.device = engines_.device_name;
     report.precision = engines_.precision;
+    report.cache = !cache_ ? "off" : cache_->is_hit() ? "hit" : "miss";
     report.warm_up_runs = warm_up_runs_;
     const bool guessed = engines_.profiles.empty();
     for (std::size_t i = 0; i < lanes_.size(); ++i) {
@@ -118,6 +124,30 @@ class ProfileExecutor final : public Executor {
     LaneUse use;
   };
 
+  void load(const Settings& settings) {
+    const bool rename = !engines_.profiles.empty() && needs_renaming(setup_.model);
+    const Model model =
+        rename ? with_inputs(setup_.model, sendable_inputs(setup_.model)) : setup_.model;
+    const auto lock = cuda::exclude_captures();
+    lanes_.clear();
+    sessions_.clear();
+    for (std::size_t i = 0; i < std::max<std::size_t>(engines_.profiles.size(), 1); ++i) {
+      if (i == 0 || engines_.layout != Layout::one_session) {
+        Ort::SessionOptions options = session_options(setup_, settings.raw);
+        engines_.append(settings, i, options);
+        sessions_.emplace_back(setup_, model, std::move(options));
+      }
+      Lane& lane = lanes_.emplace_back();
+      lane.loaded = &sessions_.back();
+      if (engines_.layout == Layout::one_session) {
+        lane.options.AddConfigEntry("nv_profile_index", std::to_string(i).c_str());
+      } else if (engines_.layout == Layout::replay_per_profile) {
+        lane.replay.emplace(setup_.model, lane.loaded->session, engines_.device.index,
+                            pointer_option(settings.options, "user_compute_stream"));
+      }
+    }
+  }
+
   Lane& lane_for(const Request& request) {
     return lanes_[lanes_.size() == 1 ? 0 : nearest(engines_.profiles, request.inputs).value()];
   }
@@ -133,6 +163,7 @@ class ProfileExecutor final : public Executor {
 
   const Setup& setup_;
   Engines engines_;
+  std::optional<cache::VendorCache> cache_;
   std::deque<Loaded> sessions_;
   std::deque<Lane> lanes_;
   std::atomic<std::uint64_t> warm_up_runs_{};

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "cache/store.hpp"
 #include "providers/backend.hpp"
 
 namespace shapelane::tensorrt {
@@ -22,8 +23,12 @@ struct Engines {
   Device device;
   std::string device_name;
   std::string precision;
+  /// The option that names the provider's own cache folder. Empty if the user has turned that off.
+  std::string cache_option;
+  cache::Key identity;
   /// Adds the provider to the options of one session. Called only while loading.
-  std::function<void(std::size_t session, Ort::SessionOptions& options)> append;
+  std::function<void(const Settings& settings, std::size_t session, Ort::SessionOptions& options)>
+      append;
 };
 
 /// An executor with one lane for each profile, which sends each request to the nearest.

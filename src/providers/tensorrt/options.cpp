@@ -2,30 +2,16 @@
 
 #include <algorithm>
 
-#include "core/fingerprint.hpp"
+#include "cache/keys.hpp"
+#include "cache/vendor_cache.hpp"
 #include "core/points.hpp"
+#include "support/os.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::tensorrt {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Options that change where or how an engine runs, or where files go, but not the engine.
-bool leaves_engine_alone(std::string_view key) {
-  return key.ends_with("user_compute_stream") || key.ends_with("_cache_path") ||
-         key.ends_with("_detailed_build_log") || key.ends_with("_output_file");
-}
-
-std::string engine_settings(const Settings& settings) {
-  std::string text;
-  for (const OptionMap* options : {&settings.options, &settings.raw}) {
-    for (const auto& [key, value] : *options) {
-      text += leaves_engine_alone(key) ? "" : fmt::format("{}={:?}\n", key, value);
-    }
-  }
-  return text;
-}
 
 void lower_stream(const Dialect& dialect, OptionMap& options, Faults& faults) {
   const std::optional<void*> stream = pointer_option(options, "user_compute_stream");
@@ -75,13 +61,25 @@ void lower_common(const Dialect& dialect, std::initializer_list<std::string_view
   lower_profiles(dialect, setup, settings, faults);
 }
 
-void isolate_cache(std::string_view key, const Model& model, Settings& settings, Faults& faults) {
-  if (const auto option = settings.options.find(key); option != settings.options.end()) {
-    faults.attempt([&] {
-      option->second =
-          to_utf8(path_from_utf8(option->second) / fingerprint(model, engine_settings(settings)));
-    });
+cache::Key identity(const Dialect& dialect, const Settings& settings, std::string device) {
+  // Probing has loaded the library.
+  const auto version = reinterpret_cast<std::int32_t (*)()>(
+      os::find_in_loaded(dialect.provider == "tensorrt" ? "libnvinfer.so" : "libtensorrt_rtx.so",
+                         "getInferLibVersion"));
+  cache::Key key = {{"provider", std::string(dialect.provider)},
+                    {"provider version", version == nullptr ? "" : std::to_string(version())},
+                    {"runtime", load_ort().version},
+                    {"device", std::move(device)}};
+  cache::add_options(key, settings.options, settings.raw);
+  return key;
+}
+
+Settings with_isolated_cache(std::string_view option, const Setup& setup, Settings settings,
+                             const cache::Key& key) {
+  if (const auto folder = settings.options.find(option); folder != settings.options.end()) {
+    folder->second = to_utf8(cache::subfolder_for(setup, path_from_utf8(folder->second), key));
   }
+  return settings;
 }
 
 void create_folder(const OptionMap& options, std::string_view key) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "cache/store.hpp"
 #include "providers/tensorrt/shapes.hpp"
 
 /// What the two TensorRT providers' options have in common.
@@ -26,9 +27,13 @@ Values operator_list();
 void lower_common(const Dialect& dialect, std::initializer_list<std::string_view> guarded,
                   Setup& setup, Settings& settings, Faults& faults);
 
-/// Points the cache option `key`, if it is set, at a subfolder for this model and these settings.
-/// The providers tell entries apart by the names in a graph, not by its weights or profiles.
-void isolate_cache(std::string_view key, const Model& model, Settings& settings, Faults& faults);
+/// All that an engine depends on, beside the model. The providers tell their caches' entries apart
+/// by the names in a graph, not by its weights or profiles.
+cache::Key identity(const Dialect& dialect, const Settings& settings, std::string device);
+
+/// For `Backend::apply`: points the cache option, if it is set, at a subfolder for `key`.
+Settings with_isolated_cache(std::string_view option, const Setup& setup, Settings settings,
+                             const cache::Key& key);
 
 /// Makes the folder that option `key` names, if it is set.
 void create_folder(const OptionMap& options, std::string_view key);

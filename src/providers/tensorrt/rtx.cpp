@@ -96,7 +96,6 @@ void lower(Setup& setup, Settings& settings, Faults& faults) {
     faults.attempt([&] { require_writable(path_from_utf8(*file)); });
     settings.options["nv_enable_profiling"] = "1";
   }
-  tensorrt::isolate_cache(cache_key, setup.model, settings, faults);
 }
 
 void append(const tensorrt::RtxDevice& device, const Settings& settings,
@@ -114,8 +113,10 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
        .device = device.memory(),
        .device_name = device.name(),
        .precision = "float32 products may be in TF32, and float64 is computed as float32",
-       .append = [&](std::size_t /*session*/, Ort::SessionOptions& options) {
-         append(device, settings, options);
+       .cache_option = cache_key,
+       .identity = tensorrt::identity(dialect, settings, device.name()),
+       .append = [&](const Settings& sent, std::size_t /*session*/, Ort::SessionOptions& options) {
+         append(device, sent, options);
        }});
 }
 
@@ -126,7 +127,9 @@ void apply(const Setup& setup, const Settings& settings, Ort::SessionOptions& op
         "tensorrt-rtx does not choose among profiles: set the run option nv_profile_index to "
         "best_profile() on every run");
   }
-  append(tensorrt::RtxDevice(settings), settings, options);
+  const tensorrt::RtxDevice device(settings);
+  const cache::Key key = tensorrt::identity(dialect, settings, device.name());
+  append(device, tensorrt::with_isolated_cache(cache_key, setup, settings, key), options);
 }
 
 }  // namespace

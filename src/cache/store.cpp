@@ -1,0 +1,230 @@
+#include "cache/store.hpp"
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/fingerprint.hpp"
+#include "support/faults.hpp"
+#include "support/json.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane::cache {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int format_version = 1;
+constexpr std::size_t digest_length = 32;
+constexpr std::string_view entry_ending = ".entry";
+/// Its first line is the digest of the rest, which is JSON.
+constexpr std::string_view manifest_name = "manifest";
+/// Each write looks at every entry, so tiny ones must not pile up.
+constexpr std::size_t most_entries = 2048;
+
+bool is_entry(const fs::path& path) {
+  const std::string name = to_utf8(path.filename());
+  return name.find_first_not_of("0123456789abcdef") == digest_length &&
+         name.substr(digest_length) == entry_ending;
+}
+
+std::vector<fs::path> files_under(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code gone;
+  for (fs::recursive_directory_iterator item(folder, gone), end; item != end;
+       item.increment(gone)) {
+    if (item->is_regular_file(gone)) {
+      files.push_back(item->path());
+    }
+  }
+  return files;
+}
+
+std::uint64_t bytes_under(const fs::path& folder) {
+  std::uint64_t bytes = 0;
+  for (const fs::path& file : files_under(folder)) {
+    std::error_code gone;
+    const std::uintmax_t size = fs::file_size(file, gone);
+    bytes += gone ? 0 : size;
+  }
+  return bytes;
+}
+
+std::optional<Entry> read_manifest(const fs::path& folder) {
+  try {
+    const os::MappedFile file(folder / manifest_name, ErrorCode::failed);
+    const std::string_view body = file.bytes().substr(digest_length + 1);
+    if (!file.bytes().starts_with(digest(body) + '\n')) {
+      return std::nullopt;
+    }
+    const Json json = Json::parse(body);
+    if (json.at("version") != format_version ||
+        json.at("name") != to_utf8(folder.filename().stem())) {
+      return std::nullopt;
+    }
+    return Entry{json.at("key").get<Key>(), json.at("label").get<std::string>(),
+                 json.at("text").get<std::string>(), folder, json.at("files").get<Digests>()};
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+bool is_whole(const Entry& entry) {
+  try {
+    return std::ranges::all_of(entry.digests, [&](const auto& file) {
+      return digest_file(entry.folder / path_from_utf8(file.first)) == file.second;
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void append(const fs::path& file, std::string_view bytes) {
+  std::ofstream stream(file, std::ios::binary | std::ios::app);
+  stream << bytes;
+  stream.close();
+  if (!stream) {
+    fail(ErrorCode::failed, std::generic_category().message(errno));
+  }
+}
+
+}  // namespace
+
+Digests digests_under(const fs::path& folder) {
+  Digests digests;
+  for (const fs::path& file : files_under(folder)) {
+    const std::u8string name = file.lexically_relative(folder).generic_u8string();
+    digests[{name.begin(), name.end()}] = digest_file(file);
+  }
+  return digests;
+}
+
+void require_uncut(const fs::path& folder) {
+  constexpr std::size_t more_than_a_block = 1U << 17U;
+  for (const fs::path& file : files_under(folder)) {
+    const std::uintmax_t size = fs::file_size(file);
+    // OpenVINO makes its files read-only.
+    fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
+    append(file, std::string(more_than_a_block, '\0'));
+    fs::resize_file(file, size);
+  }
+}
+
+std::string name_of(const Key& key) {
+  std::string text;
+  for (const auto& [fact, value] : key) {
+    text += fmt::format("{}:{}{}:{}", fact.size(), fact, value.size(), value);
+  }
+  return digest(text);
+}
+
+Store::Store(const fs::path& folder, std::optional<std::uint64_t> limit)
+    : folder_(fs::absolute(folder)), limit_(limit) {}
+
+bool Store::has(const Key& key) const {
+  std::error_code unreadable;
+  return fs::exists(place_of(key), unreadable);
+}
+
+std::optional<Entry> Store::find(const Key& key) const {
+  if (!has(key)) {
+    return std::nullopt;
+  }
+  std::optional<Entry> entry = read_manifest(place_of(key));
+  if (!entry || !is_whole(*entry)) {
+    if (limit_) {
+      remove(key);
+    }
+    return std::nullopt;
+  }
+  if (std::error_code read_only; limit_) {
+    fs::last_write_time(entry->folder / manifest_name, fs::file_time_type::clock::now(), read_only);
+  }
+  return entry;
+}
+
+TemporaryFolder Store::draft() const {
+  std::error_code error;
+  if (fs::create_directories(folder_, error) && limit_) {
+    // Entries hold the weights of models that others may have no right to read.
+    fs::permissions(folder_, fs::perms::owner_all, error);
+  }
+  if (error) {
+    fail(ErrorCode::failed, error.message());
+  }
+  remove_abandoned(folder_);
+  return TemporaryFolder(folder_);
+}
+
+void Store::commit(const TemporaryFolder& draft, const Key& key, const std::string& label,
+                   const std::string& text) const {
+  if (const std::uint64_t bytes = bytes_under(draft.path()); limit_ && bytes > *limit_) {
+    fail(ErrorCode::failed, fmt::format("an entry of {} is above its limit of {}",
+                                        describe_bytes(bytes), describe_bytes(*limit_)));
+  }
+  require_uncut(draft.path());
+  const std::string body = dump({{"version", format_version},
+                                 {"name", name_of(key)},
+                                 {"key", key},
+                                 {"label", label},
+                                 {"files", digests_under(draft.path())},
+                                 {"text", text}});
+  append(draft.path() / manifest_name, fmt::format("{}\n{}", digest(body), body));
+  std::error_code error;
+  fs::rename(draft.path(), place_of(key), error);
+  if (error && !has(key)) {
+    fail(ErrorCode::failed, error.message());
+  }
+  make_room();
+}
+
+void Store::remove(const Key& key) const { remove_folder(place_of(key)); }
+
+std::vector<Entry> Store::list() const {
+  std::vector<Entry> entries;
+  std::error_code absent;
+  for (const fs::directory_entry& item : fs::directory_iterator(folder_, absent)) {
+    if (is_entry(item.path())) {
+      Entry& entry = entries.emplace_back(read_manifest(item.path()).value_or(Entry{}));
+      entry.folder = item.path();
+      entry.bytes = bytes_under(entry.folder);
+      entry.last_used = fs::last_write_time(
+          entry.key.empty() ? entry.folder : entry.folder / manifest_name, absent);
+    }
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::last_used);
+  return entries;
+}
+
+void Store::clear() const {
+  for (const Entry& entry : list()) {
+    remove_folder(entry.folder);
+  }
+  remove_abandoned(folder_);
+}
+
+fs::path Store::place_of(const Key& key) const { return folder_ / (name_of(key) += entry_ending); }
+
+void Store::remove_folder(const fs::path& entry) const {
+  std::error_code ignored;
+  try {
+    const TemporaryFolder bin(folder_);
+    fs::rename(entry, bin.path() / "removed", ignored);
+  } catch (const Error&) {
+    // A full disk has no room even for that. A half-removed entry fails its checksum.
+    fs::remove_all(entry, ignored);
+  }
+}
+
+void Store::make_room() const {
+  std::uint64_t bytes = 0;
+  std::size_t count = 0;
+  for (const Entry& entry : limit_ ? list() : std::vector<Entry>()) {
+    bytes += entry.bytes;
+    if (++count > most_entries || bytes > *limit_) {
+      remove_folder(entry.folder);
+    }
+  }
+}
+
+}  // namespace shapelane::cache

@@ -1,0 +1,46 @@
+#include <shapelane/cache.hpp>
+
+#include <algorithm>
+
+#include "cache/keys.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+
+std::filesystem::path default_cache_folder() {
+  const std::filesystem::path parent = os::user_cache_folder();
+  return parent.empty() ? parent : parent / "shapelane";
+}
+
+std::vector<CacheEntry> list_cache(const std::filesystem::path& folder) {
+  std::vector<CacheEntry> entries;
+  for (cache::Entry& entry : cache::Store(folder).list()) {
+    entries.push_back({.folder = entry.folder,
+                       .holds = entry.key.empty() ? "damaged" : entry.key["holds"],
+                       .model = path_from_utf8(entry.label),
+                       .provider = entry.key["provider"],
+                       .device = entry.key["device"],
+                       .shapes = entry.key["shapes"],
+                       .bytes = entry.bytes,
+                       .last_used = entry.last_used});
+  }
+  return entries;
+}
+
+void clear_cache(const std::filesystem::path& folder) {
+  const cache::Store store(folder);
+  if (store.has(cache::outline_key)) {
+    fail(ErrorCode::bad_setup,
+         fmt::format("{} was made by compiling, and is no cache", quote_path(folder)));
+  }
+  const auto start = std::filesystem::file_time_type::clock::now() - std::chrono::seconds(1);
+  store.clear();
+  // Another process may have written a new entry meanwhile.
+  if (std::ranges::any_of(store.list(), [&](const auto& left) { return left.last_used < start; })) {
+    fail(ErrorCode::failed, fmt::format("cannot remove the entries in {}", quote_path(folder)),
+         "check that it can be written to");
+  }
+}
+
+}  // namespace shapelane

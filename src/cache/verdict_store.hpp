@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include <shapelane/report.hpp>
+
+#include "cache/store.hpp"
+#include "core/setup.hpp"
+
+namespace shapelane {
+
+/// Keeps the judge's verdicts on merging and padding between starts, as one text.
+/// The model is hashed only once `load` or `save` is called. Thread-safe.
+class VerdictStore {
+ public:
+  /// `report` names the selected provider, its options, runtime and device. `setup` must outlive
+  /// this.
+  VerdictStore(const Setup& setup, Report report);
+
+  /// The compiled folder's text, unless the cache has one that grew from it. Empty if there is
+  /// none, or it is damaged.
+  std::string load() const;
+
+  /// To the cache. Never throws.
+  void save(std::string_view text) const noexcept;
+
+  /// Copies the latest verdicts that `from` has on the setup, from whichever provider, to a
+  /// compiled folder. Returns whether there were any.
+  static bool copy(const Setup& setup, const cache::Store& from, const cache::Store& to);
+
+ private:
+  void prepare() const;
+
+  const Setup& setup_;
+  Report report_;
+  mutable std::once_flag prepared_;
+  mutable cache::Key key_;
+  mutable std::string compiled_;
+};
+
+}  // namespace shapelane
