@@ -64,6 +64,7 @@ struct Arguments {
   std::string cold_start;
   /// Makes `devices` a child of another: it looks for this one provider.
   std::string only_provider;
+  std::string cache_action = "list";
   bool json{};
   bool verbose{};
 };

@@ -11,6 +11,9 @@ int devices_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
+int compare_command(const Arguments& arguments);
+int compile_command(const Arguments& arguments);
+int cache_command(const Arguments& arguments);
 
 constexpr int exit_failed = 1;
 constexpr int exit_bad_usage = 2;

@@ -170,6 +170,34 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
       ->check(CLI::Range(0.01, 1e7).description(""))
       ->type_name("N");
   bench.add_option("--cold-start", arguments.cold_start)->group("");
+
+  CLI::App& compare =
+      *add("compare", compare_command, "Compare a setup's answers with the plain CPU's",
+           "  shapelane compare model.onnx request.npz --provider qnn\n"
+           "  shapelane compare plan.json requests/ --tolerance 1e-3\n");
+  add_setup_flags(compare, arguments.setup);
+  compare.add_option("INPUT", arguments.inputs, input_help)->required()->type_name("");
+
+  CLI::App& compile =
+      *add("compile", compile_command, "Compile ahead of time, into a folder that can be moved",
+           "  shapelane compile model.onnx --provider qnn --option soc_model=SM8650 -o built\n"
+           "  shapelane compile plan.json requests/ -o built\n"
+           "  shapelane run built/plan.json request.npz -o answer.npz\n");
+  add_setup_flags(compile, arguments.setup);
+  compile.add_option("INPUT", arguments.inputs, "As for run; merging and padding are judged on it")
+      ->type_name("");
+  compile.add_option("-o", arguments.out, "A new folder, or one from an earlier compile")
+      ->required()
+      ->type_name("DIR");
+
+  CLI::App& cache = *add("cache", cache_command, "List or clear what is kept between starts",
+                         "  shapelane cache\n"
+                         "  shapelane cache clear\n");
+  cache.add_option("ACTION", arguments.cache_action, "list, the default, or clear")
+      ->check(CLI::IsMember({"list", "clear"}).description(""))
+      ->type_name("");
+  cache.add_option("--cache", arguments.setup.cache_folder, "This folder, not the user's cache")
+      ->type_name("DIR");
 }
 
 int dispatch(Arguments& arguments) {

@@ -75,10 +75,11 @@ def assert_close(answers, expected, report):
 @pytest.mark.parametrize("model", CASES)
 def test_awkward_models_get_the_cpus_answers(vendor, shapelane, model):
     profile, requests = CASES[model]
-    answers, report = vendor.run(model, requests, *(["--profile", profile] if profile else []))
-    assert report["nodes"][report["provider"]] > 0
-    assert report["provider"] == vendor.name.split("-")[0]
-    assert_close(answers, plain_answers(shapelane.model(model), requests), report)
+    for cache in ["miss", "hit"]:
+        answers, report = vendor.run(model, requests, *(["--profile", profile] if profile else []))
+        assert report["nodes"][report["provider"]] > 0
+        assert (report["provider"], report["cache"]) == (vendor.name.split("-")[0], cache)
+        assert_close(answers, plain_answers(shapelane.model(model), requests), report)
 
 
 def test_an_empty_past_is_right_or_refused_and_costs_only_itself(vendor, shapelane):

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <shapelane/cache.hpp>
+#include <shapelane/compare.hpp>
+#include <shapelane/compile.hpp>
 #include <shapelane/error.hpp>
 #include <shapelane/log.hpp>
 #include <shapelane/model.hpp>

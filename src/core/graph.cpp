@@ -115,7 +115,7 @@ class Reader {
   }
 
   void read_node(std::string_view message, int depth) {
-    Graph::Node node;
+    Graph::Node node{.inner = depth > 0};
     wire::for_each(message, [&](const Field& field) {
       if (field.number == onnx::node::input) {
         node.inputs.emplace_back(field.bytes);

@@ -18,6 +18,7 @@ struct Graph {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     bool control_flow{};
+    bool inner{};  ///< In a subgraph or a function.
   };
 
   std::vector<TensorInfo> inputs;

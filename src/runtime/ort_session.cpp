@@ -8,6 +8,7 @@
 #include "runtime/ort_values.hpp"
 #include "support/elements.hpp"
 #include "support/faults.hpp"
+#include "support/onnx_fields.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -125,6 +126,17 @@ OrtSession::~OrtSession() {
   if (trace_) {
     trace_->finish(session_, has_run_);
   }
+}
+
+std::vector<DataType> OrtSession::output_types() const {
+  std::vector<DataType> types(session_.GetOutputCount());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (const Ort::TypeInfo info = session_.GetOutputTypeInfo(i);
+        info.GetONNXType() == ONNX_TYPE_TENSOR) {
+      types[i] = onnx::data_type(info.GetTensorTypeAndShapeInfo().GetElementType());
+    }
+  }
+  return types;
 }
 
 std::vector<bool> OrtSession::inputs_read_on_host() const {

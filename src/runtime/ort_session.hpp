@@ -42,6 +42,9 @@ class OrtSession {
   /// What each of the model's inputs is called in this session.
   const std::vector<std::string>& input_names() const { return input_names_; }
 
+  /// As ONNX Runtime has inferred them; `undefined` for what is not a tensor.
+  std::vector<DataType> output_types() const;
+
   /// For each of the model's inputs, whether its kernels read it from host memory.
   std::vector<bool> inputs_read_on_host() const;
 

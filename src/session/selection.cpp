@@ -46,15 +46,18 @@ Report::Skipped skipped_for(std::string_view provider, const Error& error) {
 
 }  // namespace
 
-Selection select_provider(const Setup& setup, std::span<const Candidate> candidates) {
+const OrtLibrary& load_ort_for(std::span<const Candidate> candidates) {
   std::vector<std::string_view> runtimes;
   for (const Candidate& candidate : candidates) {
     if (!candidate.automatic) {
       std::ranges::copy(runtimes_for(*candidate.backend), std::back_inserter(runtimes));
     }
   }
-  const OrtLibrary& ort = load_ort(runtimes);
+  return load_ort(runtimes);
+}
 
+Selection select_provider(const Setup& setup, std::span<const Candidate> candidates) {
+  const OrtLibrary& ort = load_ort_for(candidates);
   Selection selection;
   Report& report = selection.report;
   // Those that the user would miss: `auto` passing over absent hardware is no news.

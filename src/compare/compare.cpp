@@ -1,0 +1,200 @@
+#include <shapelane/compare.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+#include <shapelane/session.hpp>
+
+#include "compare/divergence.hpp"
+#include "core/bounds.hpp"
+#include "core/journal.hpp"
+#include "core/model.hpp"
+#include "core/points.hpp"
+#include "support/elements.hpp"
+#include "support/numeric.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+/// `source` cut or repeated along each axis. Real values reach what ones would not, and stay valid
+/// as indices.
+Tensor stretched(const Tensor& source, const Shape& shape) {
+  const DataType type = source.type();
+  if (source.size() == 0 || type == DataType::string || bits_of(type) < 8) {
+    return ones(type, shape);
+  }
+  Tensor result(type, shape);
+  const std::size_t item = byte_count(type, 1);
+  for (std::size_t to = 0; to < result.size(); ++to) {
+    std::size_t from = 0;
+    std::size_t stride = 1;
+    std::size_t rest = to;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      const auto size = static_cast<std::size_t>(shape[axis]);
+      const auto source_size = static_cast<std::size_t>(source.shape()[axis]);
+      from += rest % size % source_size * stride;
+      stride *= source_size;
+      rest /= size;
+    }
+    std::memcpy(static_cast<char*>(result.data()) + to * item,
+                static_cast<const char*>(source.data()) + from * item, item);
+  }
+  return result;
+}
+
+/// `request` at a corner of `bounds`. An axis without a range keeps its size.
+Tensors at_corner(const Model& model, const Bounds& bounds, std::int64_t Range::*point,
+                  Tensors request) {
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    const auto given = request.find(model.inputs()[i].name);
+    if (given == request.end()) {
+      continue;
+    }
+    Tensor& tensor = given->second;
+    Shape shape = tensor.shape();
+    for (std::size_t axis = 0; axis < bounds.inputs[i].size(); ++axis) {
+      if (const std::optional<Range>& range = bounds.inputs[i][axis].range) {
+        shape[axis] = (*range).*point;
+      }
+    }
+    tensor = bounds.values.contains(i)
+                 ? convert(Tensor(shape, bounds.values_at(i, point)), tensor.type())
+                 : stretched(tensor, shape);
+  }
+  return request;
+}
+
+bool same_request(const Tensors& a, const Tensors& b) {
+  return std::ranges::equal(a, b, [](const auto& left, const auto& right) {
+    return relative_error(left.second, right.second) == 0;
+  });
+}
+
+std::string shapes_in(const Tensors& request) {
+  std::vector<std::string> parts;
+  for (const auto& [name, tensor] : request) {
+    parts.push_back(fmt::format("{} {}", printable(name), describe(tensor.shape())));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+class Comparer {
+ public:
+  Comparer(const Model& model, const SessionOptions& options)
+      : options_(options),
+        session_(model, options),
+        cpu_(model, plain_options(options)),
+        gauge_(options.tolerance, session_.report().precision) {}
+
+  void add_requests(const std::vector<Tensors>& requests) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const std::string name = fmt::format("request {}", i + 1);
+      add(name, requests[i], about(name, [&] { return cpu_.run(requests[i]); }),
+          [&] { return session_.run(requests[i]); });
+    }
+  }
+
+  void add_corners(const Tensors& base) {
+    for (std::size_t number = 0; const Profile& profile : options_.profiles) {
+      Faults none;
+      const Bounds bounds = match(profile, session_.model(), none);
+      ++number;
+      std::optional<Tensors> last;
+      for (std::size_t i = 0; i < selectors.size(); ++i) {
+        const std::string name = fmt::format("profile {} {}", number, to_string(selectors[i]));
+        try {
+          const Tensors corner = at_corner(session_.model(), bounds, range_points[i], base);
+          if (last && same_request(corner, *last)) {
+            result_.cases.back().name += fmt::format(", {}", to_string(selectors[i]));
+            continue;
+          }
+          add(name, corner, cpu_.run(corner), [&] { return session_.run(corner); });
+          last = corner;
+        } catch (const Error& error) {
+          journal_.warn(
+              fmt::format("{} is not compared, as the CPU cannot run it: {}", name, error.what()));
+        }
+      }
+    }
+  }
+
+  Comparison finish() {
+    if (suspect_) {
+      locate(*suspect_);
+    }
+    result_.agrees = std::ranges::all_of(result_.cases, &Comparison::Case::agrees);
+    result_.report = session_.report();
+    Report own;
+    journal_.copy_to(own);
+    std::ranges::copy(own.warnings, std::back_inserter(result_.report.warnings));
+    return std::move(result_);
+  }
+
+ private:
+  /// The first output that differed.
+  struct Suspect {
+    std::size_t case_index;
+    Tensors request;
+    std::string output;
+  };
+
+  void add(const std::string& name, const Tensors& request, const Tensors& expected,
+           const std::function<Tensors()>& answer) {
+    Comparison::Case& result =
+        result_.cases.emplace_back(Comparison::Case{name, shapes_in(request)});
+    try {
+      for (const auto& [output, tensor] : answer()) {
+        result.outputs.push_back(gauge_.measure(output, tensor, expected.at(output)));
+        if (!result.outputs.back().agrees && !suspect_) {
+          suspect_ = {result_.cases.size() - 1, request, output};
+        }
+      }
+      result.agrees = std::ranges::all_of(result.outputs, &Comparison::Difference::agrees);
+    } catch (const Error& error) {
+      result.error = error.what();
+    }
+  }
+
+  void locate(const Suspect& suspect) {
+    try {
+      result_.divergence =
+          find_divergence(session_.model(), options_, gauge_, suspect.request, suspect.output);
+    } catch (const Error& error) {
+      journal_.warn(
+          fmt::format("no node is named, as the model does not run with all its values kept: {}",
+                      error.what()));
+      return;
+    }
+    if (result_.divergence) {
+      result_.divergence->case_name = result_.cases[suspect.case_index].name;
+    } else {
+      journal_.warn(
+          "no node diverges when the request runs alone with all its values kept\n"
+          "  so the cause is merging, padding, or how the provider fuses nodes");
+    }
+  }
+
+  const SessionOptions& options_;
+  Session session_;
+  Session cpu_;
+  Gauge gauge_;
+  Journal journal_;
+  Comparison result_;
+  std::optional<Suspect> suspect_;
+};
+
+}  // namespace
+
+Comparison compare(const Model& model, const SessionOptions& options,
+                   const std::vector<Tensors>& requests) {
+  if (requests.empty()) {
+    fail(ErrorCode::bad_input, "comparing needs at least one request");
+  }
+  Comparer comparer(model, options);
+  comparer.add_requests(requests);
+  comparer.add_corners(requests.front());
+  return comparer.finish();
+}
+
+}  // namespace shapelane

@@ -1,0 +1,94 @@
+#include "compare/difference.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include <shapelane/error.hpp>
+
+#include "support/elements.hpp"
+#include "support/numeric.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr double full_tolerance = 1e-4;
+constexpr double tf32_tolerance = 1e-2;
+constexpr double half_tolerance = 2e-2;
+constexpr double coarse_tolerance = 1e-1;
+
+/// Nothing for text, complex numbers, and integers that a double cannot hold.
+std::optional<Tensor> as_doubles(const Tensor& tensor) {
+  try {
+    return convert(tensor, DataType::float64);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::uint64_t count_non_finite(const std::optional<Tensor>& doubles) {
+  const auto odd = [](double value) { return !std::isfinite(value); };
+  return doubles ? static_cast<std::uint64_t>(std::ranges::count_if(doubles->values<double>(), odd))
+                 : 0;
+}
+
+void measure_errors(std::span<const double> actual, std::span<const double> expected,
+                    Comparison::Difference& result) {
+  double error = 0;
+  double scale = 0;
+  double product = 0;
+  double actual_norm = 0;
+  double expected_norm = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (std::isfinite(actual[i]) && std::isfinite(expected[i])) {
+      error = std::max(error, std::abs(actual[i] - expected[i]));
+      scale = std::max(scale, std::abs(expected[i]));
+      product += actual[i] * expected[i];
+      actual_norm += actual[i] * actual[i];
+      expected_norm += expected[i] * expected[i];
+    }
+  }
+  const double norms = std::sqrt(actual_norm) * std::sqrt(expected_norm);
+  result.absolute_error = error;
+  result.relative_error = error == 0 ? 0 : error / scale;
+  result.cosine = error == 0 ? 1 : norms == 0 ? 0 : product / norms;
+}
+
+}  // namespace
+
+Gauge::Gauge(std::optional<double> tolerance, const std::string& precision)
+    : tolerance_(tolerance) {
+  const auto says = [&](const char* words) { return precision.find(words) != std::string::npos; };
+  device_tolerance_ = says("bf16") || says("int8")         ? coarse_tolerance
+                      : says("in 16 bits") || says("fp16") ? half_tolerance
+                      : says("TF32")                       ? tf32_tolerance
+                                                           : full_tolerance;
+}
+
+Comparison::Difference Gauge::measure(const std::string& name, const Tensor& actual,
+                                      const Tensor& expected) const {
+  const DataType type = expected.type();
+  const double type_tolerance = bits_of(type) >= 32         ? full_tolerance
+                                : type == DataType::float16 ? half_tolerance
+                                                            : coarse_tolerance;
+  constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
+  const std::optional<Tensor> got = as_doubles(actual);
+  const std::optional<Tensor> wanted = as_doubles(expected);
+  Comparison::Difference result = {
+      .name = name,
+      .absolute_error = unknown,
+      .relative_error = unknown,
+      .tolerance =
+          is_float(type) ? tolerance_.value_or(std::max(type_tolerance, device_tolerance_)) : 0,
+      .cosine = unknown,
+      .non_finite = count_non_finite(got),
+      .non_finite_on_cpu = count_non_finite(wanted)};
+  result.agrees = relative_error(actual, expected) <= result.tolerance;
+  if (got && wanted && actual.shape() == expected.shape()) {
+    measure_errors(got->values<double>(), wanted->values<double>(), result);
+  }
+  return result;
+}
+
+}  // namespace shapelane

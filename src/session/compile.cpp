@@ -1,0 +1,308 @@
+#include <shapelane/compile.hpp>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include <shapelane/session.hpp>
+
+#include "cache/keys.hpp"
+#include "cache/verdict_store.hpp"
+#include "core/fingerprint.hpp"
+#include "core/rewrite.hpp"
+#include "providers/compiled/contexts.hpp"
+#include "session/plan.hpp"
+#include "session/selection.hpp"
+#include "support/limits.hpp"
+#include "support/os.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What a compiled folder holds. The plan goes in last.
+constexpr const char* store_name = "compiled";
+constexpr const char* model_name = "model";
+constexpr const char* operators_name = "operators";
+constexpr const char* plan_name = "plan.json";
+constexpr std::array parts = {store_name, model_name, operators_name, plan_name};
+
+bool is_within(const fs::path& file, const fs::path& folder) {
+  const fs::path relative =
+      fs::weakly_canonical(file.parent_path()).lexically_relative(fs::weakly_canonical(folder));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+void require_ours(const fs::path& folder) {
+  remove_abandoned(folder);
+  if (fs::exists(folder) &&
+      (!fs::is_directory(folder) ||
+       (!fs::is_empty(folder) && !cache::Store(folder / store_name).has(cache::outline_key)))) {
+    fail(ErrorCode::bad_setup,
+         fmt::format("{} is there already, and was not made by compiling", quote_path(folder)),
+         "name a new or empty folder");
+  }
+}
+
+std::vector<Shapes> buckets_for(const Setup& setup, const Vendor& vendor) {
+  if (!vendor.needs_static_shapes()) {
+    Shapes any;
+    for (const TensorInfo& input : setup.model.inputs()) {
+      any.push_back(input.optional ? std::nullopt : std::optional(Shape()));
+    }
+    return {any};
+  }
+  const std::optional<std::vector<Shapes>> buckets = all_buckets(setup, limits::compiled_buckets);
+  if (!buckets) {
+    fail(ErrorCode::bad_setup,
+         fmt::format("compiling for {} needs every bucket known, and the limit is {} buckets",
+                     vendor.name(), limits::compiled_buckets),
+         "give each dynamic dimension one size, or a narrow range and --pad");
+  }
+  return *buckets;
+}
+
+/// Makes a compiled folder's parts in `stage`, for a plan that will be in `folder`.
+class Compiler {
+ public:
+  Compiler(Setup& setup, fs::path stage, fs::path folder)
+      : setup_(setup),
+        stage_(std::move(stage)),
+        folder_(std::move(folder)),
+        store_(stage_ / store_name),
+        plan_{setup.model.file(), setup.options} {}
+
+  void add_provider(const OrtLibrary& ort, Candidate candidate) {
+    const Backend& backend = *candidate.backend;
+    if (candidate.automatic) {
+      // What it will pick on the device is not known here.
+      need_model("the provider auto picks where to run at start");
+      return;
+    }
+    Provider& provider = next_named_provider();
+    if (backend.vendor == nullptr) {
+      need_model(fmt::format("{} compiles nothing ahead", backend.name));
+      return;
+    }
+    const ProviderStatus status = backend.probe(ort);
+    if (status.availability != Availability::usable) {
+      fail(ErrorCode::unavailable,
+           fmt::format("cannot compile for {}: {}", backend.name, status.reason), status.cure);
+    }
+    const std::unique_ptr<Vendor> vendor = backend.vendor(setup_, candidate.settings);
+    if (const std::string obstacle = obstacle_to_keeping(setup_, *vendor); !obstacle.empty()) {
+      fail(ErrorCode::bad_setup, fmt::format("cannot compile for {}: {}", backend.name, obstacle));
+    }
+    const std::vector<Shapes> buckets = buckets_for(setup_, *vendor);
+    const std::size_t step = vendor->compiles_together() ? buckets.size() : 1;
+    Contexts contexts(setup_, *vendor);
+    for (std::size_t i = 0; i < buckets.size(); i += step) {
+      contexts.compile_into(store_, std::span(buckets).subspan(i, step));
+    }
+    loads_here_ &= step == 1 || vendor->obstacle_to_loading_together().empty();
+    pin(provider, vendor->pinned_options());
+    note_libraries(ort, status.plugin);
+    for (const std::string& name : vendor->device_libraries()) {
+      libraries_.insert(name);
+    }
+  }
+
+  void add_verdicts(const std::vector<Tensors>& samples) {
+    const SessionOptions& options = setup_.options;
+    if (options.batch.empty() && options.pad.empty()) {
+      if (!samples.empty()) {
+        setup_.journal.note("the samples are not used, as nothing is merged or padded");
+      }
+      return;
+    }
+    need_model("merging and padding are checked against it");
+    const TemporaryFolder scratch(stage_);
+    std::optional<cache::Store> source = cache::cache_of(options);
+    if (!samples.empty()) {
+      run_samples(samples, scratch.path());
+      source.emplace(scratch.path());
+    }
+    if (!source || !VerdictStore::copy(setup_, *source, store_)) {
+      setup_.journal.note(
+          "no verdicts on merging or padding are stored, so their first checks run at start\n"
+          "  to store them, give some real requests as samples");
+    }
+  }
+
+  /// Writes the outline, the files that the plan names, and the plan.
+  void finish(const OrtLibrary& ort) {
+    const Model& model = setup_.model;
+    const TemporaryFolder draft = store_.draft();
+    write_whole(draft.path() / cache::outline_file, outline_of(model, fingerprint(model)));
+    store_.commit(draft, cache::outline_key, to_utf8(model.file()));
+
+    if (model.file().empty() || is_within(model.file(), folder_)) {
+      need_model("it is nowhere else");
+    }
+    if (std::ranges::any_of(model.inputs(), &TensorInfo::optional)) {
+      need_model("a request that gives an optional input is compiled when it comes");
+    }
+    if (!why_model_.empty()) {
+      setup_.journal.note("the folder holds a copy of the ONNX file, as " + why_model_);
+      copy_model();
+    }
+    for (std::size_t i = 0; fs::path & library : plan_.options.custom_op_libraries) {
+      library =
+          copy_in(library, fs::path(operators_name) / std::to_string(++i) / library.filename());
+    }
+    plan_.options.compiled_folder = folder_ / store_name;
+    // These belong to the machine that compiles.
+    plan_.options.cache_folder.clear();
+    plan_.options.no_cache = false;
+    plan_.options.trace_file.clear();
+    Json json = plan_to_json(plan_, folder_);
+    if (why_model_.empty()) {
+      // The folder will move, and the ONNX file will not move with it.
+      json["model"] = to_utf8(model.file().lexically_normal());
+    }
+    write_whole(stage_ / plan_name, dump(json));
+    note_libraries(ort, {});
+  }
+
+  std::vector<fs::path> libraries() const { return {libraries_.begin(), libraries_.end()}; }
+
+ private:
+  Provider& next_named_provider() {
+    while (plan_.options.providers.at(providers_done_).name() == "auto") {
+      ++providers_done_;
+    }
+    return plan_.options.providers[providers_done_++];
+  }
+
+  static void pin(Provider& provider, const OptionMap& pinned) {
+    OptionMap options = provider.options();
+    options.insert(pinned.begin(), pinned.end());
+    Provider result(provider.name(), options);
+    for (const auto& [key, value] : provider.raw_options()) {
+      result = result.with_raw_option(key, value);
+    }
+    provider = result;
+  }
+
+  void need_model(const std::string& why) { why_model_ = why_model_.empty() ? why : why_model_; }
+
+  /// Those that compiling and loading have really brought in, from the makers' packages.
+  void note_libraries(const OrtLibrary& ort, const fs::path& plugin) {
+    for (const fs::path& library : os::loaded_libraries()) {
+      if (is_within(library, ort.library.parent_path()) ||
+          (!plugin.empty() && is_within(library, plugin.parent_path().parent_path()))) {
+        libraries_.insert(library.lexically_normal());
+      }
+    }
+  }
+
+  /// On the first provider that runs here, or else the CPU. The verdicts end up in `scratch`.
+  void run_samples(const std::vector<Tensors>& samples, const fs::path& scratch) const {
+    SessionOptions options = plan_.options;
+    options.providers.emplace_back(options.providers.empty() ? "auto" : "cpu");
+    options.compiled_folder = loads_here_ ? store_.folder() : fs::path();
+    options.cache_folder = scratch;
+    options.cache_limit.reset();
+    options.no_cache = false;
+    options.trace_file.clear();
+    Session session(setup_.model, options);
+    for (std::size_t number = 0; const Tensors& sample : samples) {
+      about(fmt::format("sample {}", ++number), [&] { session.run(sample); });
+    }
+  }
+
+  fs::path copy_in(const fs::path& file, const fs::path& place) const {
+    fs::create_directories((stage_ / place).parent_path());
+    fs::copy_file(file, stage_ / place);
+    return folder_ / place;
+  }
+
+  void copy_model() {
+    const Model::Impl& model = setup_.model.impl();
+    const fs::path place = model_name / (model.file.empty() ? "model.onnx" : model.file.filename());
+    fs::create_directory(stage_ / model_name);
+    write_whole(stage_ / place, model.bytes);
+    plan_.model = folder_ / place;
+    for (const auto& [location, size] : model.graph.external_files) {
+      const fs::path weights = (model_name / path_from_utf8(location)).lexically_normal();
+      if (*weights.begin() != model_name) {
+        fail(ErrorCode::bad_model, fmt::format("{} keeps weights outside its folder, in {}",
+                                               model.subject, quote(location)));
+      }
+      copy_in(model.weights_folder / path_from_utf8(location), weights);
+    }
+  }
+
+  Setup& setup_;
+  fs::path stage_;
+  fs::path folder_;
+  cache::Store store_;
+  Plan plan_;
+  std::size_t providers_done_{};
+  std::string why_model_;  ///< Why the folder cannot do without the ONNX file, if it cannot.
+  bool loads_here_{true};
+  std::set<fs::path> libraries_;
+};
+
+Compilation compile_into(Setup& setup, const std::vector<Candidate>& candidates,
+                         const fs::path& folder, const std::vector<Tensors>& samples) {
+  const OrtLibrary& ort = load_ort_for(candidates);
+  const TemporaryFolder stage(folder);
+  Compiler compiler(setup, stage.path(), folder);
+  for (const Candidate& candidate : candidates) {
+    compiler.add_provider(ort, candidate);
+  }
+  compiler.add_verdicts(samples);
+  compiler.finish(ort);
+  for (const char* part : parts) {
+    if (fs::exists(folder / part)) {
+      fs::rename(folder / part, stage.path() / fmt::format("earlier {}", part));
+    }
+    if (fs::exists(stage.path() / part)) {
+      fs::rename(stage.path() / part, folder / part);
+    }
+  }
+  std::vector<CacheEntry> entries = list_cache(folder / store_name);
+  std::erase_if(entries, [](const CacheEntry& entry) { return entry.holds == "outline"; });
+  std::ranges::reverse(entries);
+  Report report;
+  setup.journal.copy_to(report);
+  return {folder / plan_name, entries, compiler.libraries(), report.warnings, report.notes};
+}
+
+}  // namespace
+
+Compilation compile(const Model& model, const SessionOptions& options, const fs::path& folder,
+                    const std::vector<Tensors>& samples) {
+  if (is_outline(model)) {
+    fail(ErrorCode::bad_model, "compiling needs the ONNX file, which is not there",
+         "set the plan's 'model' to that file");
+  }
+  Setup setup(model, options);
+  setup.options.compiled_folder.clear();
+  const std::vector<Candidate> candidates = check_setup(setup);
+  try {
+    const fs::path target = fs::weakly_canonical(fs::absolute(folder));
+    // Whatever a plan cannot hold is refused before the long work.
+    plan_to_json({model.file(), options}, target);
+    require_ours(target);
+    const bool is_new = fs::create_directories(target);
+    try {
+      return compile_into(setup, candidates, target, samples);
+    } catch (const std::exception&) {
+      if (std::error_code ignored; is_new) {
+        fs::remove(target, ignored);
+      }
+      throw;
+    }
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(ErrorCode::failed,
+         fmt::format("cannot compile into {}: {}", quote_path(folder), error.what()));
+  }
+}
+
+}  // namespace shapelane
