@@ -9,7 +9,7 @@ target_link_libraries(shapelane_support
 
 # The library's code, apart from the shared library so that unit tests can reach inside it.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-     core/*.cpp runtime/*.cpp padding/*.cpp providers/*.cpp session/*.cpp)
+     core/*.cpp runtime/*.cpp padding/*.cpp providers/*.cpp batching/*.cpp session/*.cpp)
 add_library(shapelane_objects OBJECT ${library_sources})
 target_compile_definitions(shapelane_objects
   PRIVATE SHAPELANE_BUILDING SHAPELANE_VERSION="${PROJECT_VERSION}")

@@ -182,6 +182,16 @@ Numbers Bounds::values_at(std::size_t input, std::int64_t Range::*point) const {
   return numbers;
 }
 
+std::string dynamic_label(const std::string& name, const Model& model) {
+  const Bounds declared = declared_bounds(model);
+  std::string label = label_for(name, model, declared);
+  if (std::ranges::count(declared.left_out(), label) == 0) {
+    fail(ErrorCode::bad_setup, "the model fixes its size",
+         "export the model with that axis dynamic");
+  }
+  return label;
+}
+
 Bounds match(const Profile& profile, const Model& model, Faults& faults) {
   const Bounds declared = declared_bounds(model);
   Bounds bounds = declared;

@@ -37,6 +37,10 @@ struct Bounds {
   std::vector<std::int64_t> values_at(std::size_t input, std::int64_t Range::*point) const;
 };
 
+/// The label of the dynamic axes that `name` means, as a dimension's name or as `input:axis`.
+/// Throws `bad_setup`.
+std::string dynamic_label(const std::string& name, const Model& model);
+
 /// Gives each axis its range, and adds all that does not match the model to `faults`.
 Bounds match(const Profile& profile, const Model& model, Faults& faults);
 

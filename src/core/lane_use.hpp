@@ -28,6 +28,8 @@ class LaneUse {
     padding_ += other.padding_;
   }
 
+  std::uint64_t executions() const { return executions_; }
+
   Report::Lane describe(std::string kind, std::string shapes) const {
     const auto padding = static_cast<double>(padding_);
     return {std::move(kind), std::move(shapes), executions_, requests_,

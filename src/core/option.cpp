@@ -101,6 +101,8 @@ std::string spell(bool value) { return value ? "1" : "0"; }
 
 std::string spell(int value) { return std::to_string(value); }
 
+std::string spell(const std::vector<int>& values) { return fmt::to_string(fmt::join(values, ",")); }
+
 std::string spell(ByteSize value) { return fmt::format("{}B", value.bytes); }
 
 std::string spell(void* value) {

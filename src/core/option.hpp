@@ -42,6 +42,7 @@ struct Values {
 /// A typed value as the text that `Values::check` takes.
 std::string spell(bool value);
 std::string spell(int value);
+std::string spell(const std::vector<int>& values);
 std::string spell(ByteSize value);
 std::string spell(void* value);
 std::string spell(std::chrono::microseconds value);

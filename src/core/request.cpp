@@ -1,5 +1,7 @@
 #include "core/request.hpp"
 
+#include <algorithm>
+
 #include "support/faults.hpp"
 #include "support/text.hpp"
 
@@ -10,6 +12,13 @@ Request to_host(Request request) {
     output = {output.index, Device{}, nullptr};
   }
   return request;
+}
+
+bool is_on_host(const Request& request) {
+  const auto input_is = [](const Tensor* t) { return t == nullptr || t->device() == Device{}; };
+  const auto output_is = [](const Request::Output& o) { return o.device == Device{}; };
+  return std::ranges::all_of(request.inputs, input_is) &&
+         std::ranges::all_of(request.outputs, output_is);
 }
 
 std::string describe_shapes(const Model& model, const Request& request) {

@@ -29,12 +29,17 @@ struct Request {
   std::vector<Output> outputs;
   std::string_view performance_mode{};  ///< Empty for the session's.
   Load load{};
-  /// Whether other work waits or runs, so that throughput matters more than this one's latency.
+  /// Whether it is a batch, whose outputs are only there to be cut up.
+  bool packed{};
+  /// Whether there is work for every worker, so that throughput matters more than its latency.
   bool crowded{};
 };
 
 /// `request` with all of its outputs in new host memory.
 Request to_host(Request request);
+
+/// Whether all of its inputs and outputs are.
+bool is_on_host(const Request& request);
 
 /// As in `ids [1, 32], mask [1, 32]`.
 std::string describe_shapes(const Model& model, const Request& request);

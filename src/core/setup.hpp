@@ -30,8 +30,9 @@ struct Setup {
   Model model;
   SessionOptions options;
   Dataflow dataflow;
-  std::vector<Bounds> bounds;    ///< One for each profile.
-  std::set<std::string> padded;  ///< The labels of the axes that may be padded.
+  std::vector<Bounds> bounds;     ///< One for each profile.
+  std::set<std::string> padded;   ///< The labels of the axes that may be padded.
+  std::set<std::string> batched;  ///< Those of the axes that requests may be merged along.
   mutable Journal journal;
   mutable std::atomic<std::size_t> traces_written{};
 };

@@ -14,19 +14,25 @@ using Shapes = std::vector<std::optional<Shape>>;
 
 Shapes shapes_of(const Request& request);
 
-/// Checks `pad`, `pad_values` and `tolerance`, and fills in the setup's padded axes.
-void check_padding(Setup& setup, Faults& faults);
+/// The sizes that a padded dimension is rounded up to. Each doubling of the size is cut into
+/// equal steps, so padding is a bounded share of every request.
+struct Ladder {
+  std::int64_t least_step;
+  std::int64_t steps_per_doubling;
 
-/// The sizes that a padded dimension is rounded up to: the powers of two from 8 within its range,
-/// its opt and its max, and 1 if that is its min.
-std::vector<std::int64_t> bucket_sizes(const Range& range);
+  /// The first rung from `size` up. A range adds its opt and its max, and 1 if that is its min.
+  std::int64_t rung(std::int64_t size, const std::optional<Range>& range = {}) const;
+  std::vector<std::int64_t> rungs(const Range& range) const;
+};
 
-/// The smallest bucket that holds `shapes`. A padded dimension without a range goes to a power of
-/// two.
-Shapes bucket_for(const Setup& setup, const Shapes& shapes);
+/// For devices that compile each bucket: the powers of two from 8.
+constexpr Ladder compiled_sizes = {8, 1};
 
-/// Every bucket of every profile. Nothing if they are more than `most`, or if a dimension that
-/// is not padded may have several sizes.
+/// The batch sizes that such devices compile.
+std::vector<std::int64_t> compiled_rows(const Range& range);
+
+/// Every bucket that such a device compiles for the profiles. Nothing if they are more than
+/// `most`, or if a dimension that is neither merged nor padded may have several sizes.
 std::optional<std::vector<Shapes>> all_buckets(const Setup& setup, std::size_t most);
 
 }  // namespace shapelane

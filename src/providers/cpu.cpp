@@ -1,7 +1,9 @@
 #include <shapelane/providers/cpu.hpp>
 
+#include <algorithm>
 #include <atomic>
 
+#include "core/lane_use.hpp"
 #include "providers/backend.hpp"
 #include "runtime/ort_session.hpp"
 #include "support/os.hpp"
@@ -21,6 +23,9 @@ OptionTable option_table() {
       {"optimization_level", SHAPELANE_FIELD(Cpu, optimization_level),
        Values::one_of(detail::names<Cpu::Optimization>),
        "How far ONNX Runtime rewrites the graph. `all` by default."},
+      {"workers", SHAPELANE_FIELD(Cpu, workers), Values::integer(1, 1024),
+       "Submitted batches that run side by side. By default one for each thread with `batch`, else "
+       "1."},
   };
 }
 
@@ -43,16 +48,46 @@ void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions
   }
 }
 
-class CpuExecutor final : public Executor {
+void apply_outside(const Setup& setup, const Settings& settings, Ort::SessionOptions& options) {
+  if (settings.options.contains("workers")) {
+    fail(ErrorCode::bad_setup, "cpu's workers exist only in a shapelane::Session");
+  }
+  apply(setup, settings, options);
+}
+
+Ort::SessionOptions options_for(const Setup& setup, const Settings& settings) {
+  Ort::SessionOptions options = session_options(setup, settings.raw);
+  apply(setup, settings, options);
+  return options;
+}
+
+/// Threads that share one run wait for each other at every node. So when there is a batch for every
+/// worker, each runs its own on a second session, which has only the threads that are left over.
+class CpuExecutor final : public Executor, Reference {
  public:
-  CpuExecutor(const Setup& setup, Ort::SessionOptions options)
-      : session_(setup, std::move(options)) {}
+  CpuExecutor(const Setup& setup, Settings settings)
+      : session_(setup, options_for(setup, settings)) {
+    const std::int64_t given = integer_option(settings.options, "threads").value_or(0);
+    const std::int64_t threads = given > 0 ? given : static_cast<std::int64_t>(os::core_count());
+    const std::int64_t workers =
+        integer_option(settings.options, "workers").value_or(setup.batched.empty() ? 1 : threads);
+    workers_ = static_cast<std::size_t>(workers);
+    if (workers > 1 && threads > 1) {
+      settings.options["threads"] =
+          std::to_string(std::max<std::int64_t>(threads - workers, 0) + 1);
+      side_by_side_.emplace(setup, options_for(setup, settings));
+    }
+  }
 
   const Placement& placement() const override { return session_.placement(); }
 
+  Appetite appetite() const override { return {.workers = workers_, .on_host = true}; }
+
+  Reference* reference() override { return this; }
+
   std::vector<Tensor> run(const Request& request) override {
-    std::vector<Tensor> outputs = session_.run(request);
-    ++executions_;
+    std::vector<Tensor> outputs = session_for(request).run(request);
+    use_.count(request);
     return outputs;
   }
 
@@ -66,14 +101,26 @@ class CpuExecutor final : public Executor {
   void describe(Report& report) const override {
     report.device = os::processor_name();
     report.precision = "as in the model";
-    report.executions = executions_;
+    report.lanes = {use_.describe("plain", "any")};
+    report.executions = report.lanes.front().executions;
     report.warm_up_runs = warm_up_runs_;
-    report.lanes = {{"plain", "any", report.executions}};
   }
 
  private:
+  std::vector<Tensor> run_for_check(const Request& request) override {
+    return session_for(request).run(request);
+  }
+
+  std::vector<TensorInfo> inferred_outputs() const override { return session_.inferred_outputs(); }
+
+  const OrtSession& session_for(const Request& request) const {
+    return request.crowded && side_by_side_ ? *side_by_side_ : session_;
+  }
+
   OrtSession session_;
-  std::atomic<std::uint64_t> executions_{};
+  std::optional<OrtSession> side_by_side_;
+  std::size_t workers_{};
+  LaneUse use_;
   std::atomic<std::uint64_t> warm_up_runs_{};
 };
 
@@ -87,9 +134,7 @@ void lower(Setup& /*setup*/, Settings& settings, Faults& faults) {
 ProviderStatus probe(const OrtLibrary& /*ort*/) { return {.devices = {os::processor_name()}}; }
 
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
-  Ort::SessionOptions options = session_options(setup, settings.raw);
-  apply(setup, settings, options);
-  return std::make_unique<CpuExecutor>(setup, std::move(options));
+  return std::make_unique<CpuExecutor>(setup, settings);
 }
 
 }  // namespace
@@ -102,7 +147,7 @@ const Backend& cpu_backend() {
                                .probe = probe,
                                .automatic = always_automatic,
                                .open = open,
-                               .apply = apply};
+                               .apply = apply_outside};
   return backend;
 }
 

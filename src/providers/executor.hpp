@@ -1,15 +1,47 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
+#include <shapelane/model.hpp>
 #include <shapelane/report.hpp>
 #include <shapelane/tensor.hpp>
 
 #include "core/request.hpp"
 #include "runtime/placement.hpp"
+#include "support/elements.hpp"
 
 namespace shapelane {
+
+/// A lone answer below this is quicker to copy than to keep its device's buffer for.
+constexpr std::size_t least_lent_bytes = std::size_t{1} << 20U;
+
+/// How an executor likes to be fed.
+struct Appetite {
+  /// What a shape that it has not seen costs: nothing, a recording, or a compilation.
+  enum class NewShapes { free, recorded, compiled };
+
+  NewShapes new_shapes{};
+  std::size_t workers{1};  ///< How many batches it runs side by side.
+  bool on_host{};          ///< Whether its device is the host's cores, which small batches fill.
+};
+
+/// Gives the answers that merging and padding are held to. Thread-safe.
+class Reference {
+ public:
+  /// Runs any shapes with no lane, and does not count that as an execution.
+  virtual std::vector<Tensor> run_for_check(const Request& request) = 0;
+
+  /// The model's outputs, with all that shape inference adds to their declarations.
+  virtual std::vector<TensorInfo> inferred_outputs() const = 0;
+
+  /// Whether it rounds float32 to a 10-bit mantissa in products.
+  virtual bool uses_tf32() const { return false; }
+
+ protected:
+  ~Reference() = default;
+};
 
 /// A model loaded on one provider: it routes checked requests to its lanes. Thread-safe.
 class Executor {
@@ -24,8 +56,18 @@ class Executor {
 
   virtual const Placement& placement() const = 0;
 
-  /// Whether it makes use of the permission to pad.
-  virtual bool pads() const { return false; }
+  virtual Appetite appetite() const { return {}; }
+
+  /// Null if its batches must be judged on the CPU.
+  virtual Reference* reference() { return nullptr; }
+
+  /// Host memory to pack a batch's input into.
+  virtual Tensor allocate(DataType type, Shape shape) {
+    return uninitialized(type, std::move(shape));
+  }
+
+  /// Whether callers may now be given views of a batch's outputs, which keep all of it alive.
+  virtual bool lends_outputs() const { return false; }
 
   /// Returns the outputs in the request's order.
   virtual std::vector<Tensor> run(const Request& request) = 0;

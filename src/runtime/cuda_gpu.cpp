@@ -13,6 +13,7 @@ constexpr int capability_major = 75;
 constexpr int capability_minor = 76;
 constexpr unsigned non_blocking_stream = 1;
 constexpr unsigned event_without_timing = 2;
+constexpr unsigned pinned_for_every_gpu = 1;
 constexpr int pool_release_threshold = 4;
 
 struct PoolProperties {
@@ -86,7 +87,7 @@ Handle Gpu::allocate(std::size_t bytes) const {
 
 Handle Gpu::allocate_pinned(std::size_t bytes) const {
   void* memory = nullptr;
-  driver().allocate_pinned(&memory, std::max<std::size_t>(bytes, 1), 0);
+  driver().allocate_pinned(&memory, std::max<std::size_t>(bytes, 1), pinned_for_every_gpu);
   return own(memory, driver().free_pinned.unchecked);
 }
 

@@ -123,6 +123,30 @@ OrtSession::~OrtSession() {
   }
 }
 
+std::vector<TensorInfo> OrtSession::inferred_outputs() const {
+  std::vector<TensorInfo> outputs = model_.outputs();
+  const std::vector<std::string> names = session_.GetOutputNames();
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const Ort::TypeInfo type = session_.GetOutputTypeInfo(i);
+    const std::optional<std::size_t> output = index_of(outputs, names[i]);
+    if (!output || type.GetONNXType() != ONNX_TYPE_TENSOR) {
+      continue;
+    }
+    // No axes may mean a scalar or an unknown rank, so the declaration stands.
+    const Shape sizes = type.GetTensorTypeAndShapeInfo().GetShape();
+    const std::vector<const char*> labels =
+        type.GetTensorTypeAndShapeInfo().GetSymbolicDimensions();
+    std::vector<Dimension> shape;
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+      shape.push_back(sizes[axis] >= 0 ? Dimension{sizes[axis]} : Dimension{.name = labels[axis]});
+    }
+    if (!shape.empty()) {
+      outputs[*output].shape = std::move(shape);
+    }
+  }
+  return outputs;
+}
+
 std::vector<bool> OrtSession::inputs_read_on_host() const {
   std::vector<bool> on_host(model_.inputs().size());
   const std::vector<std::string> names = session_.GetInputNames();

@@ -36,6 +36,9 @@ class OrtSession {
 
   const Placement& placement() const { return placement_; }
 
+  /// The model's outputs, with the shapes that ONNX Runtime has inferred.
+  std::vector<TensorInfo> inferred_outputs() const;
+
   /// For each of the model's inputs, whether its kernels read it from host memory.
   std::vector<bool> inputs_read_on_host() const;
 

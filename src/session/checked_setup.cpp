@@ -2,7 +2,7 @@
 
 #include <shapelane/session.hpp>
 
-#include "padding/buckets.hpp"
+#include "batching/permissions.hpp"
 #include "session/request_checks.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
@@ -51,7 +51,7 @@ std::vector<Candidate> check_setup(Setup& setup) {
   const SessionOptions& options = setup.options;
   Faults faults;
   check_profiles(setup, faults);
-  check_padding(setup, faults);
+  check_permissions(setup, faults);
   std::vector<Candidate> candidates;
   for (const Provider& provider :
        options.providers.empty() ? std::vector{Provider("auto")} : options.providers) {

@@ -95,10 +95,26 @@ void check_shape_tensors_on_host(const Setup& setup, const Request& request) {
   }
 }
 
+Bounds with_any_more_rows(const Setup& setup, Bounds bounds) {
+  for (std::vector<Bounds::Axis>& axes : bounds.inputs) {
+    for (Bounds::Axis& axis : axes) {
+      if (axis.range && setup.batched.contains(axis.label)) {
+        axis.range->max = INT64_MAX;
+      }
+    }
+  }
+  return bounds;
+}
+
 void check_profiles(const Setup& setup, const Request& request) {
   check_shape_tensors_on_host(setup, request);
   const auto fits = [&](const Bounds& bounds) { return !first_outlier(bounds, request.inputs); };
-  if (setup.bounds.empty() || std::ranges::any_of(setup.bounds, fits)) {
+  const auto fits_in_pieces = [&](const Bounds& bounds) {
+    return fits(with_any_more_rows(setup, bounds));
+  };
+  if (setup.bounds.empty() || std::ranges::any_of(setup.bounds, fits) ||
+      (!setup.batched.empty() && is_on_host(request) &&
+       std::ranges::any_of(setup.bounds, fits_in_pieces))) {
     return;
   }
   std::vector<std::string> lines;

@@ -13,7 +13,8 @@ namespace shapelane {
 std::size_t find_output(const Model& model, std::string_view name);
 
 /// Checks names, types, devices and shapes against the model and its profiles. Throws `bad_input`.
-/// Tensors may be on the host or on `device`.
+/// Tensors may be on the host or on `device`. With `batch`, a request on the host may have more
+/// rows than the profiles allow, as it can be split.
 Request check_request(const Setup& setup, Device device, const Tensors& inputs,
                       const RunOptions& options);
 

@@ -90,9 +90,6 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
     if (!is_cpu(candidate)) {
       judge_cpu_share(setup, name, placement);
     }
-    if (!setup.padded.empty() && !selection.executor->pads()) {
-      setup.journal.note(fmt::format("nothing is padded, as {} takes each shape as it is", name));
-    }
     for (const Report::Skipped& entry : missed) {
       setup.journal.warn(fmt::format("running on {}, because {} was skipped: {}\n  {}", name,
                                      entry.provider, entry.reason, entry.cure));

@@ -1,9 +1,8 @@
 #include <shapelane/session.hpp>
 
-#include <algorithm>
-#include <atomic>
+#include <thread>
 
-#include "session/request_checks.hpp"
+#include "session/router.hpp"
 #include "session/samples.hpp"
 #include "session/selection.hpp"
 #include "support/text.hpp"
@@ -12,41 +11,13 @@ namespace shapelane {
 
 struct Session::Impl {
   Impl(const Model& model, const SessionOptions& options)
-      : setup(model, options), selection(select_provider(setup, check_setup(setup))) {}
-
-  Request check(const Tensors& inputs, const RunOptions& options) const {
-    Request request = check_request(setup, selection.executor->device(), inputs, options);
-    if (options.performance_mode) {
-      // Through its string, so that a value outside the enum is refused before QNN sees it.
-      request.performance_mode =
-          to_string(from_string<Qnn::PerformanceMode>(to_string(*options.performance_mode)));
-      if (selection.report.provider != "qnn") {
-        setup.journal.note("a request's performance mode has no effect, as only qnn has one");
-      }
-    }
-    return request;
-  }
-
-  /// ONNX says that axes with one name have one size, yet many exported models reuse a name for
-  /// sizes that differ. So the rule binds only where the user has vouched for the name, or where
-  /// the model itself then fails.
-  std::vector<Tensor> run_despite(const Disagreement& disagreement, const Request& request) const {
-    const auto names_it = [&](const Profile& profile) {
-      return profile.ranges().contains(disagreement.dimension);
-    };
-    if (setup.options.strict || std::ranges::any_of(setup.options.profiles, names_it)) {
-      fail(ErrorCode::bad_input, disagreement.description);
-    }
-    std::vector<Tensor> outputs =
-        about(disagreement.description, [&] { return selection.executor->run(request); });
-    setup.journal.warn(fmt::format("a request gave the dimension {} two different sizes",
-                                   quote(disagreement.dimension)));
-    return outputs;
-  }
+      : setup(model, options),
+        selection(select_provider(setup, check_setup(setup))),
+        router(setup, *selection.executor, selection.report.provider) {}
 
   Setup setup;
   Selection selection;
-  std::atomic<std::uint64_t> requests{};
+  Router router;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
@@ -56,25 +27,43 @@ Session::Session(const std::filesystem::path& model, const SessionOptions& optio
     : Session(Model(model), options) {}
 
 Session::Session(Session&& other) noexcept = default;
-Session& Session::operator=(Session&& other) noexcept = default;
-Session::~Session() = default;
+
+Session& Session::operator=(Session&& other) noexcept {
+  Session taken(std::move(other));
+  std::swap(impl_, taken.impl_);
+  return *this;
+}
+
+Session::~Session() {
+  if (!impl_) {
+    return;
+  }
+  // While `impl_` is still there for callbacks that submit.
+  close();
+  if (impl_->router.dispatcher().is_serving()) {
+    // A callback has dropped the last owner, and its thread cannot wait for itself to end.
+    std::thread([impl = std::move(impl_)] {}).detach();
+  }
+}
 
 Tensors Session::run(const Tensors& inputs, const RunOptions& options) const {
-  ++impl_->requests;
-  const Request request = impl_->check(inputs, options);
-  const std::optional<Disagreement> disagreement = find_disagreement(model(), request);
-  std::vector<Tensor> results = disagreement ? impl_->run_despite(*disagreement, request)
-                                             : impl_->selection.executor->run(request);
-  Tensors outputs;
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    outputs.emplace(model().outputs()[request.outputs[i].index].name, std::move(results[i]));
-  }
-  return outputs;
+  return impl_->router.run(inputs, options);
 }
+
+Pending Session::submit(Tensors inputs, RunOptions options) const {
+  return impl_->router.submit(std::move(inputs), std::move(options));
+}
+
+std::vector<Pending> Session::submit_all(std::vector<Tensors> requests,
+                                         const RunOptions& options) const {
+  return impl_->router.submit_all(std::move(requests), options);
+}
+
+void Session::close() { impl_->router.dispatcher().close(); }
 
 void Session::warm_up() const {
   try {
-    warm_up(corner_samples(impl_->setup));
+    impl_->router.warm_up(corner_samples(impl_->setup), {}, true);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::bad_input) {
       throw;
@@ -85,22 +74,14 @@ void Session::warm_up() const {
 }
 
 void Session::warm_up(const std::vector<Tensors>& samples, const RunOptions& options) const {
-  std::vector<Request> requests;
-  for (const Tensors& sample : samples) {
-    for (Request::Output& output : requests.emplace_back(impl_->check(sample, options)).outputs) {
-      output.buffer = nullptr;
-    }
-  }
-  impl_->selection.executor->warm_up(requests);
+  impl_->router.warm_up(samples, options, false);
 }
 
 const Model& Session::model() const noexcept { return impl_->setup.model; }
 
 Report Session::report() const {
   Report report = impl_->selection.report;
-  impl_->selection.executor->describe(report);
-  impl_->setup.journal.copy_to(report);
-  report.requests = impl_->requests;
+  impl_->router.describe(report);
   return report;
 }
 

@@ -127,6 +127,23 @@ bool identical(const Tensor& a, const Tensor& b) {
   return a.size() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
+/// `pair_at` gives an actual and an expected element.
+template <class PairAt>
+double largest_difference(std::size_t count, const PairAt& pair_at) {
+  double difference = 0;
+  double scale = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto [got, wanted] = pair_at(i);
+    if (std::isfinite(got) && std::isfinite(wanted)) {
+      difference = std::max(difference, std::abs(got - wanted));
+      scale = std::max(scale, std::abs(wanted));
+    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
+      return infinity;
+    }
+  }
+  return difference == 0 ? 0 : difference / scale;
+}
+
 }  // namespace
 
 Tensor convert(const Tensor& tensor, DataType type) {
@@ -163,22 +180,21 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.type() != type || actual.shape() != expected.shape()) {
     return infinity;
   }
+  if (identical(actual, expected)) {
+    return 0;
+  }
+  if (type == DataType::float32) {
+    return largest_difference(expected.size(), [got = actual.values<float>(),
+                                                wanted = expected.values<float>()](std::size_t i) {
+      return std::pair<double, double>(got[i], wanted[i]);
+    });
+  }
   if (!is_float(type)) {
-    return identical(actual, expected) ? 0 : infinity;
+    return infinity;
   }
-  double difference = 0;
-  double scale = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    const double got = decode_float(type, load(actual, i));
-    const double wanted = decode_float(type, load(expected, i));
-    if (std::isfinite(got) && std::isfinite(wanted)) {
-      difference = std::max(difference, std::abs(got - wanted));
-      scale = std::max(scale, std::abs(wanted));
-    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
-      return infinity;
-    }
-  }
-  return difference == 0 ? 0 : difference / scale;
+  return largest_difference(expected.size(), [&](std::size_t i) {
+    return std::pair(decode_float(type, load(actual, i)), decode_float(type, load(expected, i)));
+  });
 }
 
 }  // namespace shapelane

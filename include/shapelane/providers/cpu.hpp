@@ -15,6 +15,7 @@ struct Cpu {
   std::optional<bool> spinning{};
   std::optional<bool> arena{};
   std::optional<Optimization> optimization_level{};
+  std::optional<int> workers{};
 };
 
 template <>

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <vector>
 
 #include <shapelane/byte_size.hpp>
 #include <shapelane/enums.hpp>
@@ -27,6 +28,8 @@ struct Cuda {
   std::optional<ConvSearch> conv_search{};
   std::optional<bool> conv_max_workspace{};
   std::optional<int> attention_kernels{};
+  std::optional<int> workers{};
+  std::optional<std::vector<int>> device_ids{};
 };
 
 template <>

@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#include "padding/judge.hpp"
-#include "padding/padded.hpp"
 #include "providers/compiled/lanes.hpp"
-#include "support/elements.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -47,9 +44,6 @@ class CompiledExecutor final : public Executor {
  public:
   CompiledExecutor(const Setup& setup, std::unique_ptr<Vendor> vendor)
       : setup_(setup), vendor_(std::move(vendor)), lanes_(setup, *vendor_) {
-    if (vendor_->needs_static_shapes() && !setup.padded.empty()) {
-      judge_.emplace(setup);
-    }
     if (vendor_->compiles_together()) {
       compile_all_buckets();
     }
@@ -61,26 +55,25 @@ class CompiledExecutor final : public Executor {
 
   const Placement& placement() const override { return placement_; }
 
-  bool pads() const override { return judge_.has_value(); }
+  Appetite appetite() const override {
+    using enum Appetite::NewShapes;
+    return {vendor_->needs_static_shapes() ? compiled : free, vendor_->streams(),
+            vendor_->runs_on_host()};
+  }
 
   std::vector<Tensor> run(const Request& request) override {
-    std::shared_ptr<CompiledLanes::Lane> lane;
-    std::vector<Tensor> outputs = answer(request, lane);
+    require_32_bits<std::int64_t>(setup_, request, vendor_->name());
+    require_32_bits<std::uint64_t>(setup_, request, vendor_->name());
+    const std::shared_ptr<CompiledLanes::Lane> lane = lanes_.get(shapes_of(request));
+    std::vector<Tensor> outputs = vendor_->run(*lane->session, request);
     lane->use.count(request);
     ++executions_;
     return outputs;
   }
 
   void warm_up(std::span<const Request> samples) override {
-    if (judge_ && judge_->allows_padding()) {
-      compile_all_buckets();
-    }
-    // Compiling is the cost. Made-up values are no evidence about padding, so the judge sees none.
     for (const Request& sample : samples) {
-      const Shapes shapes = shapes_of(sample);
-      const Shapes bucket =
-          judge_ && judge_->allows_padding() ? bucket_for(setup_, shapes) : shapes;
-      vendor_->run(*lanes_.get(bucket)->session, PaddedRequest(setup_, sample, bucket).request());
+      vendor_->run(*lanes_.get(shapes_of(sample))->session, sample);
       ++warm_up_runs_;
     }
   }
@@ -89,7 +82,7 @@ class CompiledExecutor final : public Executor {
     vendor_->describe(report);
     lanes_.describe(report);
     report.executions = executions_;
-    report.warm_up_runs = warm_up_runs_ + (judge_ ? judge_->runs() : 0);
+    report.warm_up_runs = warm_up_runs_;
   }
 
  private:
@@ -100,49 +93,9 @@ class CompiledExecutor final : public Executor {
     }
   }
 
-  std::vector<Tensor> answer(const Request& request, std::shared_ptr<CompiledLanes::Lane>& lane) {
-    require_32_bits<std::int64_t>(setup_, request, vendor_->name());
-    require_32_bits<std::uint64_t>(setup_, request, vendor_->name());
-    const Shapes shapes = shapes_of(request);
-    const Shapes bucket = judge_ ? bucket_for(setup_, shapes) : shapes;
-    const auto cut_to = bucket == shapes ? std::nullopt : judge_->approve(request, bucket);
-    if (!cut_to) {
-      lane = lanes_.get(shapes);
-      return vendor_->run(*lane->session, request);
-    }
-    for (std::size_t i = 0; i < cut_to->size(); ++i) {
-      require_buffer_fits(setup_.model, request.outputs[i], (*cut_to)[i]);
-    }
-    lane = lanes_.get(bucket);
-    const auto start = std::chrono::steady_clock::now();
-    std::vector<Tensor> outputs =
-        vendor_->run(*lane->session, PaddedRequest(setup_, request, bucket).request());
-    judge_->credit(std::chrono::steady_clock::now() - start);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i] = cut_back(outputs[i], (*cut_to)[i], request.outputs[i]);
-    }
-    return outputs;
-  }
-
-  Tensor cut_back(const Tensor& padded, const Shape& shape, const Request::Output& output) const {
-    if (!can_cut(padded, shape)) {
-      fail(ErrorCode::failed,
-           fmt::format("output {} is {} when padded, which cannot be cut back to {}",
-                       quote(setup_.model.outputs()[output.index].name),
-                       shapelane::describe(padded.shape()), shapelane::describe(shape)));
-    }
-    Tensor corner = cut(padded, shape);
-    if (output.buffer == nullptr) {
-      return corner;
-    }
-    copy_elements(corner, *output.buffer);
-    return *output.buffer;
-  }
-
   const Setup& setup_;
   std::unique_ptr<Vendor> vendor_;
   CompiledLanes lanes_;
-  std::optional<PaddingJudge> judge_;
   Placement placement_;
   std::atomic<std::uint64_t> executions_{};
   std::atomic<std::uint64_t> warm_up_runs_{};

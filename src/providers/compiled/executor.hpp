@@ -8,7 +8,7 @@
 namespace shapelane {
 
 /// Runs a model through a vendor's compiler: one lane for the profiles' bounds, or one for each
-/// static shape, with padding where that is allowed and found safe.
+/// static shape.
 std::unique_ptr<Executor> open_compiled(const Setup& setup, std::unique_ptr<Vendor> vendor);
 
 }  // namespace shapelane

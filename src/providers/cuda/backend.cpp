@@ -11,6 +11,14 @@ namespace {
 
 constexpr std::string_view ort_name = "CUDAExecutionProvider";
 
+std::string check_device_list(std::string_view text) {
+  std::vector<std::string> numbers;
+  for (const std::string_view word : split(text, ',')) {
+    numbers.push_back(Values::integer(0).check(trim(word)));
+  }
+  return fmt::to_string(fmt::join(numbers, ","));
+}
+
 OptionTable option_table() {
   return {
       {"device_id", SHAPELANE_FIELD(Cuda, device_id), Values::integer(0),
@@ -20,12 +28,12 @@ OptionTable option_table() {
       {"enable_cuda_graph", SHAPELANE_FIELD(Cuda, cuda_graph), Values::boolean(),
        "Gives recurring shapes a CUDA graph. On by default, where the model allows it."},
       {"max_lanes", SHAPELANE_FIELD(Cuda, max_lanes), Values::integer(1, 4096),
-       "How many shapes keep a CUDA graph. 64 by default."},
+       "How many shapes keep a CUDA graph on each worker. 64 by default, and 256 with `batch`."},
       {"gpu_mem_limit", SHAPELANE_FIELD(Cuda, memory_limit), Values::byte_size(),
-       "Limits ONNX Runtime's arena, which holds weights and intermediate tensors."},
+       "Limits the weights and intermediate tensors on each GPU, for all workers together."},
       {"arena_extend_strategy", SHAPELANE_FIELD(Cuda, arena_growth),
        Values::one_of(detail::names<Cuda::ArenaGrowth>),
-       "How that arena grows. `kNextPowerOfTwo` by default."},
+       "How ONNX Runtime's arena for them grows. `kNextPowerOfTwo` by default."},
       {"use_tf32", SHAPELANE_FIELD(Cuda, tf32), Values::boolean(),
        "Multiplies float32 with a 10-bit mantissa, on Ampere and later. On by default."},
       {"prefer_nhwc", SHAPELANE_FIELD(Cuda, prefer_nhwc), Values::boolean(),
@@ -40,13 +48,19 @@ OptionTable option_table() {
       {"sdpa_kernel", SHAPELANE_FIELD(Cuda, attention_kernels), Values::integer(0),
        "The kernels that fused attention may use, as a sum: 1 flash, 2 memory-efficient, "
        "4 TensorRT fused, 8 cuDNN, 16 unfused. 23 avoids cuDNN's cost for each new shape."},
+      {"workers", SHAPELANE_FIELD(Cuda, workers), Values::integer(1, 64),
+       "How many requests or batches each GPU takes at once. 4 by default with `batch`, else 1."},
+      {"device_ids",
+       SHAPELANE_FIELD(Cuda, device_ids),
+       {"a list, as 0,1", check_device_list},
+       "Several GPUs to spread the work over, in place of `device_id`."},
   };
 }
 
 void lower(Setup& /*setup*/, Settings& settings, Faults& faults) {
   // ONNX Runtime acting on these behind the lanes' back would give stale answers.
   for (const char* key : {"device_id", "user_compute_stream", "has_user_compute_stream",
-                          "enable_cuda_graph", "max_lanes"}) {
+                          "enable_cuda_graph", "max_lanes", "workers", "device_ids"}) {
     if (settings.raw.contains(key)) {
       faults.add(fmt::format("cuda cannot take {} as a raw option", quote(key)),
                  "the lanes depend on it, so give it as a checked option");
@@ -55,6 +69,15 @@ void lower(Setup& /*setup*/, Settings& settings, Faults& faults) {
   if (boolean_option(settings.options, "enable_cuda_graph") == false &&
       settings.options.contains("max_lanes")) {
     faults.add("cuda option 'max_lanes' has no effect with enable_cuda_graph=0", "remove either");
+  }
+  if (settings.options.contains("device_ids")) {
+    for (const char* key : {"device_id", "user_compute_stream"}) {
+      if (settings.options.contains(key)) {
+        faults.add(
+            fmt::format("cuda option {} is for one GPU, but device_ids lists them", quote(key)),
+            "remove either");
+      }
+    }
   }
 }
 
@@ -81,8 +104,9 @@ ProviderStatus probe(const OrtLibrary& ort) {
 
 void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions& options) {
   if (boolean_option(settings.options, "enable_cuda_graph") == true ||
-      settings.options.contains("max_lanes")) {
-    fail(ErrorCode::bad_setup, "cuda's graph lanes exist only in a shapelane::Session");
+      settings.options.contains("max_lanes") || settings.options.contains("workers") ||
+      settings.options.contains("device_ids")) {
+    fail(ErrorCode::bad_setup, "cuda's graph lanes and workers exist only in a shapelane::Session");
   }
   cuda::append_provider(settings, pointer_option(settings.options, "user_compute_stream"), options);
 }

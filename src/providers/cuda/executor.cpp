@@ -1,220 +1,214 @@
 #include "providers/cuda/executor.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <bit>
-#include <mutex>
+#include <deque>
+#include <future>
 
-#include "providers/cuda/capture.hpp"
-#include "providers/cuda/lanes.hpp"
+#include "providers/cuda/worker.hpp"
 #include "runtime/ort_errors.hpp"
-#include "support/elements.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::cuda {
 namespace {
 
-constexpr std::int64_t default_lanes = 64;
+/// One computes, while the others copy, pack and hand out.
+constexpr std::int64_t default_workers_for_batches = 4;
 
-Gpu chosen_gpu(const Settings& settings) {
-  const std::int64_t index = integer_option(settings.options, "device_id").value_or(0);
-  if (index >= gpu_count()) {
-    fail(ErrorCode::unavailable,
-         fmt::format("device_id is {}, but the last GPU is number {}", index, gpu_count() - 1),
-         "`shapelane devices` lists them");
-  }
-  return Gpu(static_cast<int>(index));
-}
-
-/// What rules out CUDA graphs, as far as that shows before loading.
-std::optional<std::string> obstacle_in(const Setup& setup) {
-  if (!setup.options.trace_file.empty()) {
-    return "a graph would hide its nodes from the profiler";
-  }
-  for (const TensorInfo& output : setup.model.outputs()) {
-    if (output.type == DataType::string || index_of(setup.model.inputs(), output.name)) {
-      return fmt::format("output {} is not computed on the GPU", quote(output.name));
+std::vector<Gpu> chosen_gpus(const Settings& settings) {
+  const char* const key = settings.options.contains("device_ids") ? "device_ids" : "device_id";
+  const std::string list = text_option(settings.options, key).value_or("0");
+  std::vector<Gpu> gpus;
+  for (const std::string_view word : split(list, ',')) {
+    const std::int64_t index = parse_integer(word).value();
+    if (index >= gpu_count()) {
+      fail(ErrorCode::unavailable,
+           fmt::format("{} is {}, but the last GPU is number {}", key, list, gpu_count() - 1),
+           "`shapelane devices` lists them");
     }
+    gpus.emplace_back(static_cast<int>(index));
   }
-  return setup.dataflow.obstacle_to_replay();
+  return gpus;
 }
 
-std::optional<std::string> obstacle_in(const Setup& setup, const OrtSession& session) {
-  if (const auto& nodes = session.placement().cpu.computing; !nodes.empty()) {
-    return fmt::format("a {} node runs on the CPU", printable(nodes.front().op));
-  }
-  const std::vector<bool> on_host = session.inputs_read_on_host();
-  for (std::size_t i = 0; i < on_host.size(); ++i) {
-    const TensorInfo& input = setup.model.inputs()[i];
-    if (input.type == DataType::string || (on_host[i] && setup.dataflow.reads_values(input.name))) {
-      return fmt::format("the values of input {} are read on the CPU", quote(input.name));
-    }
-  }
-  return std::nullopt;
-}
-
-bool wholly_on_device(const Request& request) {
-  const auto host_input = [](const Tensor* t) { return t != nullptr && t->device() == Device{}; };
-  const auto host_output = [](const Request::Output& o) { return o.device == Device{}; };
-  return std::ranges::none_of(request.inputs, host_input) &&
-         std::ranges::none_of(request.outputs, host_output);
-}
-
-class CudaExecutor final : public Executor {
+/// Spreads requests over the workers of one or more GPUs.
+class CudaExecutor final : public Executor, Reference {
  public:
   CudaExecutor(const Setup& setup, const Settings& settings)
-      : setup_(setup),
-        settings_(settings),
-        streams_(chosen_gpu(settings), pointer_option(settings.options, "user_compute_stream")) {
-    const Gpu::Current current(streams_.gpu());
-    const auto lock = exclude_captures();
-    without_waiting_.AddConfigEntry("disable_synchronize_execution_providers", "1");
-    const std::optional<bool> asked = boolean_option(settings.options, "enable_cuda_graph");
-    std::optional<std::string> obstacle =
-        asked == false ? "enable_cuda_graph is 0" : obstacle_in(setup);
-    load(!obstacle || streams_.has_callers());
-    if (!obstacle) {
-      obstacle = obstacle_in(setup, *session_);
+      : setup_(setup), settings_(settings), gpus_(chosen_gpus(settings)), pinned_(gpus_.front()) {
+    const std::int64_t wanted =
+        integer_option(settings.options, "workers")
+            .value_or(setup.batched.empty() ? 1 : default_workers_for_batches);
+    std::string trouble;
+    for (per_gpu_ = static_cast<std::size_t>(wanted);; per_gpu_ /= 2) {
+      try {
+        load();
+        break;
+      } catch (const Error& error) {
+        if (per_gpu_ == 1 || error.code() == ErrorCode::bad_setup) {
+          throw;
+        }
+        trouble = error.what();
+      }
     }
-    if (!obstacle) {
-      const auto capacity = integer_option(settings.options, "max_lanes").value_or(default_lanes);
-      lanes_.emplace(LaneResources{setup.model, *session_, streams_, without_waiting_},
-                     static_cast<std::size_t>(capacity), setup.journal);
-      return;
-    }
-    const std::string message = "requests run without CUDA graphs: " + *obstacle;
-    if (asked == true && setup.options.strict) {
-      fail(ErrorCode::failed, message, "leave out enable_cuda_graph=1, or strict");
-    }
-    asked == true ? setup.journal.warn(message) : setup.journal.note(message);
-    if (one_at_a_time_ && !streams_.has_callers()) {
-      // With no graphs to protect, ONNX Runtime's own streams let requests run side by side.
-      load(false);
+    if (!trouble.empty()) {
+      setup.journal.warn(
+          fmt::format("only {} of {} workers could be loaded: {}", per_gpu_, wanted, trouble));
     }
   }
 
-  ~CudaExecutor() override {
-    streams_.gpu().clean_up([&] {
-      driver().synchronize.unchecked(streams_.work());
-      const auto lock = exclude_captures();
-      lanes_.reset();
-      session_.reset();
-    });
+  Device device() const override { return Device::cuda(gpus_.front().index()); }
+
+  const Placement& placement() const override { return first().session().placement(); }
+
+  Appetite appetite() const override {
+    using enum Appetite::NewShapes;
+    return {first().has_lanes() ? recorded : free, per_gpu_ * gpus_.size()};
   }
 
-  Device device() const override { return Device::cuda(streams_.gpu().index()); }
+  Reference* reference() override { return this; }
 
-  const Placement& placement() const override { return session_->placement(); }
+  Tensor allocate(DataType type, Shape shape) override {
+    return byte_count(type, element_count(shape)) >= least_direct_bytes
+               ? pinned_.allocate(type, std::move(shape))
+               : uninitialized(type, std::move(shape));
+  }
+
+  bool lends_outputs() const override { return first().has_lanes() && pinned_.can_lend(); }
 
   std::vector<Tensor> run(const Request& request) override {
-    const Turn turn(*this);
-    const bool wait = !streams_.has_callers() || !wholly_on_device(request);
-    std::optional<std::vector<Tensor>> outputs = lanes_ ? lanes_->run(request) : std::nullopt;
-    if (!outputs) {
-      outputs = run_plainly(request, wait);
-      ++plain_executions_;
-    }
-    wait ? streams_.synchronize() : streams_.lead_caller();
-    return std::move(*outputs);
+    return Claim(*this, request)->run(request);
   }
 
   void warm_up(std::span<const Request> samples) override {
-    const Turn turn(*this);
-    if (lanes_) {
-      lanes_->warm_up(samples);
-      return;
+    std::vector<std::future<void>> others;
+    for (Seat& seat : seats_) {
+      if (&seat != &seats_.front() && std::ranges::all_of(samples, [&](const Request& sample) {
+            return suits(seat, sample);
+          })) {
+        others.push_back(
+            std::async(std::launch::async, [&seat, samples] { seat.worker->warm_up(samples); }));
+      }
     }
-    for (const Request& sample : samples) {
-      session_->run(to_host(sample));
-      ++plain_warm_up_runs_;
+    seats_.front().worker->warm_up(samples);
+    for (std::future<void>& other : others) {
+      other.get();
     }
   }
 
   void describe(Report& report) const override {
-    const int index = streams_.gpu().index();
-    const OptionMap sent = provider_options(settings_.options, settings_.raw);
-    report.device = describe_gpu(index);
-    report.precision = has_tf32(index) && boolean_option(sent, "use_tf32").value_or(true)
-                           ? "float32 products in TF32 (use_tf32=0 keeps all their bits)"
-                           : "as in the model";
-    report.executions = plain_executions_;
-    report.warm_up_runs = plain_warm_up_runs_;
-    report.lanes = {{"plain", "any", report.executions}};
-    if (lanes_) {
-      const std::lock_guard lock(mutex_);
-      lanes_->describe(report);
+    std::vector<std::string> names;
+    names.reserve(gpus_.size());
+    for (const Gpu& gpu : gpus_) {
+      names.push_back(describe_gpu(gpu.index()));
+    }
+    report.device = fmt::to_string(fmt::join(names, " and "));
+    report.precision = uses_tf32() ? "float32 products in TF32 (use_tf32=0 keeps all their bits)"
+                                   : "as in the model";
+    Tally tally;
+    for (const Seat& seat : seats_) {
+      seat.worker->add_to(tally);
+    }
+    report.executions = tally.executions;
+    report.warm_up_runs = tally.warm_up_runs;
+    report.lanes = {tally.plain.describe("plain", "any")};
+    for (const auto& [key, graph] : tally.graphs) {
+      report.lanes.push_back(graph.use.describe("cuda-graph", graph.shapes));
     }
   }
 
  private:
-  /// The right to use the GPU for one request, after the caller's earlier work.
-  class Turn {
-   public:
-    explicit Turn(CudaExecutor& executor)
-        : lock_(executor.one_at_a_time_ ? std::unique_lock(executor.mutex_)
-                                        : std::unique_lock<std::mutex>()),
-          current_(executor.streams_.gpu()) {
-      executor.streams_.follow_caller();
-    }
-
-   private:
-    std::unique_lock<std::mutex> lock_;
-    Gpu::Current current_;
+  struct Seat {
+    std::unique_ptr<Worker> worker;
+    std::size_t claims{};
   };
 
-  void load(bool on_our_stream) {
-    session_.reset();
-    Ort::SessionOptions options = session_options(setup_, settings_.raw);
-    append_provider(settings_, on_our_stream ? std::optional(streams_.work()) : std::nullopt,
-                    options);
-    if (on_our_stream) {
-      // A pattern is allocated as one new block on a later run, which may be the capture.
-      options.DisableMemPattern();
+  /// Picks the least busy worker and, of those, the first: light traffic keeps to one set of lanes.
+  class Claim {
+   public:
+    Claim(CudaExecutor& executor, const Request& request)
+        : mutex_(executor.mutex_), seat_(&executor.seats_.front()) {
+      const std::lock_guard lock(mutex_);
+      for (Seat& seat : executor.seats_) {
+        seat_ = seat.claims < seat_->claims && executor.suits(seat, request) ? &seat : seat_;
+      }
+      ++seat_->claims;
     }
-    session_.emplace(setup_, std::move(options));
-    one_at_a_time_ = on_our_stream;
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim() {
+      const std::lock_guard lock(mutex_);
+      --seat_->claims;
+    }
+
+    Worker* operator->() const { return seat_->worker.get(); }
+
+   private:
+    std::mutex& mutex_;
+    Seat* seat_;
+  };
+
+  std::vector<Tensor> run_for_check(const Request& request) override {
+    return Claim(*this, request)->run_for_check(request);
   }
 
-  /// Device outputs are copied out of ONNX Runtime's arena: graphs use its free space as their
-  /// own, and the caller's buffer may be an input too.
-  std::vector<Tensor> run_plainly(const Request& request, bool wait) {
-    Request inner = request;
-    for (Request::Output& output : inner.outputs) {
-      output.buffer = output.device == Device{} ? output.buffer : nullptr;
+  std::vector<TensorInfo> inferred_outputs() const override {
+    return first().session().inferred_outputs();
+  }
+
+  bool uses_tf32() const override {
+    return boolean_option(provider_options(settings_.options, settings_.raw), "use_tf32")
+               .value_or(true) &&
+           std::ranges::any_of(gpus_, [](const Gpu& gpu) { return has_tf32(gpu.index()); });
+  }
+
+  const Worker& first() const { return *seats_.front().worker; }
+
+  /// Tensors on a device are on the first GPU.
+  bool suits(const Seat& seat, const Request& request) const {
+    return seat.worker->gpu_index() == gpus_.front().index() || is_on_host(request);
+  }
+
+  /// The GPUs take turns in the list, so that a second batch goes to a second GPU.
+  void load() {
+    seats_.clear();
+    weights_.clear();
+    for (std::size_t i = 0; i < gpus_.size() && per_gpu_ > 1; ++i) {
+      weights_.emplace_back(setup_.model, settings_, gpus_[i]);
     }
-    std::vector<Tensor> outputs =
-        wait ? session_->run(inner) : session_->run(inner, without_waiting_);
-    const std::vector<Tensor> computed = outputs;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      require_buffer_fits(setup_.model, request.outputs[i], computed[i].shape());
-    }
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (const Request::Output& output = request.outputs[i]; output.device != Device{}) {
-        outputs[i] = output.buffer != nullptr
-                         ? *output.buffer
-                         : streams_.allocate(computed[i].type(), computed[i].shape());
-        streams_.copy(outputs[i].data(), computed[i].data(), computed[i].bytes());
+    for (std::size_t round = 0; round < per_gpu_ && (round == 0 || first().is_one_at_a_time());
+         ++round) {
+      for (std::size_t i = 0; i < gpus_.size(); ++i) {
+        const SharedWeights* const weights = weights_.empty() ? nullptr : &weights_[i];
+        seats_.push_back({std::make_unique<Worker>(setup_, settings_for(gpus_[i], weights),
+                                                   gpus_[i], pinned_, weights)});
       }
     }
-    if (!one_at_a_time_) {
-      // The arena hands `computed` to other streams as soon as it is dropped.
-      streams_.synchronize();
+  }
+
+  /// The memory limit is for a whole GPU, so each arena gets a share of what the weights leave.
+  Settings settings_for(const Gpu& gpu, const SharedWeights* weights) const {
+    Settings settings = settings_;
+    settings.options["device_id"] = std::to_string(gpu.index());
+    if (const auto limit = integer_option(settings.options, "gpu_mem_limit");
+        limit && weights != nullptr) {
+      const std::int64_t left = *limit - static_cast<std::int64_t>(weights->bytes());
+      if (left <= 0) {
+        fail(ErrorCode::failed, "the weights alone take more memory than gpu_mem_limit");
+      }
+      settings.options["gpu_mem_limit"] =
+          std::to_string(left / static_cast<std::int64_t>(per_gpu_));
     }
-    return outputs;
+    return settings;
   }
 
   const Setup& setup_;
   Settings settings_;
-  Streams streams_;
-  Ort::RunOptions without_waiting_;
-  std::optional<OrtSession> session_;
-  std::optional<Lanes> lanes_;
-  /// Set when the session runs on our one stream. Its graphs and its plain runs then share scratch
-  /// memory and library handles, so requests take turns.
-  bool one_at_a_time_{};
-  mutable std::mutex mutex_;
-  std::atomic<std::uint64_t> plain_executions_{};
-  std::atomic<std::uint64_t> plain_warm_up_runs_{};
+  std::vector<Gpu> gpus_;
+  std::size_t per_gpu_{};
+  PinnedPool pinned_;
+  std::deque<SharedWeights> weights_;
+  std::mutex mutex_;
+  std::vector<Seat> seats_;
 };
 
 }  // namespace
@@ -226,8 +220,9 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
 void append_provider(const Settings& settings, std::optional<void*> stream,
                      Ort::SessionOptions& options) {
   OptionMap sent = provider_options(settings.options, settings.raw);
-  // The lanes and `Streams` carry these out.
-  for (const char* key : {"enable_cuda_graph", "max_lanes", "user_compute_stream"}) {
+  // The workers and their lanes carry these out.
+  for (const char* key :
+       {"device_ids", "enable_cuda_graph", "max_lanes", "user_compute_stream", "workers"}) {
     sent.erase(key);
   }
   try {

@@ -6,7 +6,7 @@
 
 namespace shapelane::cuda {
 
-/// Loads the model on the GPU, with lanes if it can be captured.
+/// Loads the model on its GPUs, with lanes if it can be captured.
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings);
 
 /// Adds ONNX Runtime's CUDA provider, to run on `stream` if there is one.

@@ -32,7 +32,7 @@ Lane::Lane(LaneResources& resources, const Request& request, std::span<const Ten
   }
 
   // A rehearsal over the same buffers, so that the capture has nothing left to allocate.
-  inputs_.upload(request.inputs, streams);
+  upload(request);
   resources.session.run(fixed);
 
   // Whatever a kernel might bake into the graph from its inputs is now wrong, and fails the check.
@@ -55,9 +55,14 @@ std::vector<Tensor> Lane::run(const Request& request) const {
     require_buffer_fits(resources_->model, request.outputs[i], outputs_.tensors()[i].shape());
   }
   const Streams& streams = resources_->streams;
-  inputs_.upload(request.inputs, streams);
+  upload(request);
   driver().launch(graph_.get(), streams.work());
-  return outputs_.download(request.outputs, streams);
+  return outputs_.download(request, streams, resources_->pinned);
+}
+
+void Lane::upload(const Request& request) const {
+  inputs_.upload(request.inputs, resources_->streams, resources_->pinned,
+                 resources_->gathered_inputs);
 }
 
 }  // namespace shapelane::cuda

@@ -8,15 +8,18 @@
 
 namespace shapelane::cuda {
 
-/// What all the lanes of a session share. One thread uses it at a time.
+/// What all the lanes of a worker share. One thread uses it at a time.
 struct LaneResources {
   const Model& model;
   const OrtSession& session;
   const Streams& streams;
+  const PinnedPool& pinned;
   /// Makes a run return once its work is on the stream.
   const Ort::RunOptions& without_waiting;
   StagingMemory inputs{};
   StagingMemory outputs{};
+  /// Pinned. It is kept from run to run, as its last copy may still be queued.
+  StagingMemory gathered_inputs{};
 };
 
 /// One CUDA graph over fixed buffers, for requests with the same shapes and outputs.
@@ -33,7 +36,9 @@ class Lane {
   std::vector<Tensor> run(const Request& request) const;
 
  private:
-  const LaneResources* resources_;
+  void upload(const Request& request) const;
+
+  LaneResources* resources_;
   Staging inputs_;
   Staging outputs_;
   Handle graph_;

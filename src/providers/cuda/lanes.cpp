@@ -44,7 +44,7 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
     }
   }
   std::vector<Tensor> outputs = slot->second.lane->run(request);
-  ++slot->second.executions;
+  slot->second.use.count(request);
   ++executions_;
   return outputs;
 }
@@ -52,8 +52,9 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
 void Lanes::warm_up(std::span<const Request> samples) {
   // All of them before any capture, so that a large sample does not make a small one's lane stale.
   for (const Request& sample : samples) {
-    expect_plain_run(LaneKey(sample));
-    run_for_reference(sample);
+    if (expect_plain_run(LaneKey(sample))) {
+      run_for_reference(sample);
+    }
   }
   for (const Request& sample : samples) {
     const LaneKey key(sample);
@@ -65,22 +66,23 @@ void Lanes::warm_up(std::span<const Request> samples) {
   }
 }
 
-void Lanes::describe(Report& report) const {
+void Lanes::add_to(Tally& tally) const {
   for (const auto& [key, slot] : slots_) {
-    report.lanes.push_back({"cuda-graph", slot.shapes, slot.executions});
+    tally.graphs[key].shapes = slot.shapes;
+    tally.graphs[key].use.add(slot.use);
   }
-  report.executions += executions_;
-  report.warm_up_runs += warm_up_runs_;
+  tally.executions += executions_;
+  tally.warm_up_runs += warm_up_runs_;
 }
 
-void Lanes::expect_plain_run(const LaneKey& key) {
+bool Lanes::expect_plain_run(const LaneKey& key) {
   // Some kernels keep a buffer between runs, and free it for a larger one when sizes grow (in
   // ONNX Runtime 1.32, the vector of ones that broadcasts a bias). A graph would keep reading it.
-  if (high_water_.raise(key)) {
-    for (auto& [held, slot] : slots_) {
-      slot.lane.reset();
-    }
+  const bool larger = high_water_.raise(key);
+  for (auto slot = slots_.begin(); larger && slot != slots_.end(); ++slot) {
+    slot->second.lane.reset();
   }
+  return larger;
 }
 
 std::vector<Tensor> Lanes::run_for_reference(const Request& request) {

@@ -7,12 +7,26 @@
 #include <string>
 #include <vector>
 
+#include "core/lane_use.hpp"
 #include "providers/cuda/lane.hpp"
 #include "providers/cuda/traffic.hpp"
 
 namespace shapelane::cuda {
 
-/// A session's bounded set of lanes: decides which requests get one. For one thread at a time.
+/// What a session's workers have done, added up.
+struct Tally {
+  struct Graph {
+    std::string shapes;
+    LaneUse use;
+  };
+
+  LaneUse plain;
+  std::map<LaneKey, Graph> graphs;
+  std::uint64_t executions{};
+  std::uint64_t warm_up_runs{};
+};
+
+/// A worker's bounded set of lanes: decides which requests get one. For one thread at a time.
 class Lanes {
  public:
   Lanes(LaneResources resources, std::size_t capacity, Journal& journal);
@@ -24,16 +38,19 @@ class Lanes {
   /// Makes a lane for each of `samples`, as far as there is room.
   void warm_up(std::span<const Request> samples);
 
-  void describe(Report& report) const;
+  /// To be called before the session runs without a lane. Returns whether the request is larger
+  /// than all before it, which makes the lanes stale.
+  bool expect_plain_run(const LaneKey& key);
+
+  void add_to(Tally& tally) const;
 
  private:
   struct Slot {
     std::optional<Lane> lane;  ///< Unset once it has gone stale, until its next request.
     std::string shapes;
-    std::uint64_t executions{};
+    LaneUse use;
   };
 
-  void expect_plain_run(const LaneKey& key);
   std::vector<Tensor> run_for_reference(const Request& request);
   bool make_room(const LaneKey& key);
   void prepare(const LaneKey& key, const Request& request);

@@ -7,14 +7,17 @@
 #include <shapelane/tensor.hpp>
 
 #include "core/request.hpp"
+#include "providers/cuda/pinned_pool.hpp"
 #include "providers/cuda/streams.hpp"
 
 namespace shapelane::cuda {
 
-/// Device memory, and as much pinned host memory. Lanes run one at a time, so they share it.
+/// From this size, a transfer of its own costs less than gathering a tensor with others.
+constexpr std::size_t least_direct_bytes = std::size_t{256} << 10U;
+
+/// A block that a worker's lanes share, as they run one at a time.
 struct StagingMemory {
-  Handle device;
-  Handle pinned;
+  Handle block;
   std::size_t bytes{};
 };
 
@@ -29,19 +32,20 @@ class Staging {
   /// The places, as tensors on the device.
   const std::vector<Tensor>& tensors() const { return tensors_; }
 
-  /// Enqueues copies of `inputs` into the places.
-  void upload(std::span<const Tensor* const> inputs, const Streams& streams) const;
+  /// Enqueues copies of `inputs` into the places, through `gathered` for those in pageable memory.
+  void upload(std::span<const Tensor* const> inputs, const Streams& streams,
+              const PinnedPool& pinned, StagingMemory& gathered) const;
 
-  /// Copies out of the places. Waits for the stream if any of `outputs` is for the host.
-  std::vector<Tensor> download(std::span<const Request::Output> outputs,
-                               const Streams& streams) const;
+  /// Copies out of the places. Waits for the stream if any output is for the host.
+  std::vector<Tensor> download(const Request& request, const Streams& streams,
+                               const PinnedPool& pinned) const;
 
   /// Enqueues overwriting the places with a pattern that no real request holds.
   void spoil(const Streams& streams) const;
 
  private:
-  /// The pinned twin of a place.
-  void* pinned(const Tensor& place) const;
+  /// The twin of a place, in a block of host memory that is laid out like the places.
+  void* twin(const Tensor& place, const Handle& block) const;
 
   StagingMemory memory_;
   std::size_t bytes_{};

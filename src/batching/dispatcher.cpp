@@ -1,0 +1,278 @@
+#include "batching/dispatcher.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr std::int64_t default_most_requests = 8192;
+constexpr std::size_t default_most_bytes = std::size_t{256} << 20U;
+
+/// Marks this thread as working for a dispatcher. Callbacks may use other sessions, so they nest.
+class Serving {
+ public:
+  explicit Serving(const Dispatcher* dispatcher)
+      : dispatcher_(dispatcher), outer_(std::exchange(innermost, this)) {}
+  Serving(const Serving&) = delete;
+  Serving& operator=(const Serving&) = delete;
+  ~Serving() { innermost = outer_; }
+
+  static bool includes(const Dispatcher* dispatcher) {
+    const Serving* each = innermost;
+    while (each != nullptr && each->dispatcher_ != dispatcher) {
+      each = each->outer_;
+    }
+    return each != nullptr;
+  }
+
+ private:
+  static inline thread_local const Serving* innermost = nullptr;
+
+  const Dispatcher* dispatcher_;
+  const Serving* outer_;
+};
+
+Failure closed() { return {ErrorCode::closed, "the session is closed"}; }
+
+Failure timed_out() {
+  return {ErrorCode::timed_out, "the request's deadline passed before it started"};
+}
+
+bool is_late(const RunOptions& options) {
+  return options.deadline && *options.deadline <= std::chrono::steady_clock::now();
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(const Setup& setup, Merger& merger, std::size_t workers)
+    : model_(setup.model),
+      merger_(merger),
+      workers_(workers),
+      most_requests_(
+          static_cast<std::size_t>(setup.options.queue_limit.value_or(default_most_requests))),
+      most_bytes_(setup.options.queue_limit ? SIZE_MAX : default_most_bytes),
+      queue_(merger) {}
+
+void Dispatcher::submit(std::span<const Ticket> tickets) {
+  for (const Ticket& ticket : tickets) {
+    ticket->dispatcher = weak_from_this();
+    for (const auto& [name, input] : ticket->inputs) {
+      ticket->bytes += input.bytes();
+    }
+  }
+  std::vector<std::pair<Ticket, Failure>> refused;
+  bool first_in_line = false;
+  Lock lock(mutex_);
+  while (threads_.size() < workers_ && !closed_) {
+    threads_.emplace_back([this] { work(); });
+  }
+  for (const Ticket& ticket : tickets) {
+    if (std::optional<Failure> failure = wait_for_room(lock, *ticket)) {
+      refused.emplace_back(ticket, std::move(*failure));
+    } else {
+      first_in_line = first_in_line || queue_.size() == 0;
+      enqueue(ticket);
+    }
+  }
+  lock.unlock();
+  // Behind other tickets, a worker is already on its way, and wakes the next if work is left.
+  if (first_in_line) {
+    has_work_.notify_one();
+  }
+  for (auto& [ticket, failure] : refused) {
+    turn_away(ticket, std::move(failure));
+  }
+}
+
+void Dispatcher::submit_to_wait(const Ticket& ticket) {
+  if (Lock lock(mutex_); !closed_ && queue_.size() == 0 && running_ < workers_) {
+    serve(lock, {ticket});
+    announce_change();
+    return;
+  }
+  submit({&ticket, 1});
+}
+
+void Dispatcher::lend_a_hand(const Ticket& ticket) {
+  Lock lock(mutex_);
+  if (ticket->waiting && ((queue_.size() == 1 && running_ < workers_) || is_serving())) {
+    queue_.remove(ticket);
+    serve(lock, {ticket});
+    announce_change();
+  }
+}
+
+bool Dispatcher::cancel(const Ticket& ticket) {
+  Lock lock(mutex_);
+  if (!ticket->waiting) {
+    return false;
+  }
+  queue_.remove(ticket);
+  end_outside(lock, {ticket}, {ErrorCode::cancelled, "the request was cancelled"});
+  return true;
+}
+
+void Dispatcher::require_open(const RunOptions& options) const {
+  if (closed_ || is_late(options)) {
+    (closed_ ? closed() : timed_out()).raise();
+  }
+}
+
+void Dispatcher::close() {
+  Lock lock(mutex_);
+  closed_ = true;
+  announce_change();
+  has_room_.notify_all();
+  if (!is_serving()) {
+    is_drained_.wait(lock, [&] { return is_drained(); });
+  }
+}
+
+void Dispatcher::stop() {
+  close();
+  threads_.clear();
+  watchman_ = {};
+}
+
+bool Dispatcher::is_serving() const { return Serving::includes(this); }
+
+std::optional<Failure> Dispatcher::wait_for_room(Lock& lock, const Pending::Impl& ticket) {
+  const RunOptions& options = ticket.options;
+  while (!closed_ && !is_late(options)) {
+    const bool full = queue_.size() >= most_requests_ ||
+                      (queue_.size() > 0 && queue_.bytes() + ticket.bytes > most_bytes_);
+    if (full && options.refuse_when_full) {
+      return Failure{ErrorCode::busy,
+                     fmt::format("the queue is full, with {} requests", queue_.size())};
+    }
+    // A worker that waited for room would be waiting for itself.
+    if (!full || is_serving()) {
+      return std::nullopt;
+    }
+    has_work_.notify_one();
+    has_room_.wait_until(lock, options.deadline.value_or(Clock::time_point::max()));
+  }
+  return closed_ ? closed() : timed_out();
+}
+
+void Dispatcher::enqueue(const Ticket& ticket) {
+  if (const auto deadline = ticket->options.deadline; deadline && *deadline < next_deadline_) {
+    if (!watchman_.joinable()) {
+      watchman_ = std::jthread([this] { watch_deadlines(); });
+    }
+    next_deadline_ = *deadline;
+    has_deadline_.notify_one();
+  }
+  queue_.push(ticket);
+}
+
+void Dispatcher::work() {
+  Lock lock(mutex_);
+  while (!closed_ || queue_.size() > 0) {
+    if (queue_.size() == 0 || running_ >= workers_) {
+      has_work_.wait(lock);
+    } else {
+      serve(lock, queue_.take());
+    }
+  }
+  announce_change();
+}
+
+/// Workers may be busy for long, so it takes a thread of its own to keep deadlines.
+void Dispatcher::watch_deadlines() {
+  Lock lock(mutex_);
+  while (!closed_ || queue_.size() > 0) {
+    if (Clock::now() < next_deadline_) {
+      has_deadline_.wait_until(lock, Clock::time_point(next_deadline_));
+      continue;
+    }
+    std::vector<Ticket> expired = queue_.take_expired(next_deadline_);
+    // Each round reads the whole queue, so rounds keep apart.
+    next_deadline_ = std::max(next_deadline_, Clock::now() + std::chrono::milliseconds(1));
+    end_outside(lock, std::move(expired), timed_out());
+  }
+}
+
+/// Runs tickets that have left the queue, with the lock released.
+void Dispatcher::serve(Lock& lock, std::vector<Ticket> batch) {
+  ++running_;
+  const bool crowded = running_ + queue_.size() / batch.size() >= workers_;
+  const bool more = queue_.size() > 0 && running_ < workers_;
+  lock.unlock();
+  if (more) {
+    has_work_.notify_one();
+  }
+  has_room_.notify_all();
+  {
+    const Serving serving(this);
+    answer(batch, crowded);
+    batch.clear();
+  }
+  lock.lock();
+  --running_;
+}
+
+void Dispatcher::answer(std::span<const Ticket> batch, bool crowded) {
+  std::vector<Job*> jobs;
+  jobs.reserve(batch.size());
+  for (const Ticket& ticket : batch) {
+    ticket->job.request.crowded = crowded;
+    if (is_late(ticket->options)) {
+      ticket->job.failure = timed_out();
+    } else {
+      jobs.push_back(&ticket->job);
+    }
+  }
+  if (!jobs.empty()) {
+    merger_.answer(jobs);
+  }
+  // All of them end before any callback runs, so that a slow one holds up no answer.
+  std::vector<std::vector<Pending::Impl::Callback>> callbacks;
+  callbacks.reserve(batch.size());
+  for (const Ticket& ticket : batch) {
+    Job& job = ticket->job;
+    std::optional<Failure> failure = failure_of(job);
+    Tensors outputs = failure ? Tensors() : take_outputs(model_, job);
+    callbacks.push_back(ticket->end(std::move(outputs), std::move(failure)));
+  }
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    for (const Pending::Impl::Callback& callback : callbacks[i]) {
+      call_back(callback, batch[i]);
+    }
+  }
+}
+
+/// Fails tickets that have left the queue, with the lock released.
+void Dispatcher::end_outside(Lock& lock, std::vector<Ticket> tickets, const Failure& failure) {
+  ++ending_;
+  lock.unlock();
+  has_room_.notify_all();
+  {
+    const Serving serving(this);
+    for (const Ticket& ticket : tickets) {
+      turn_away(ticket, failure);
+    }
+    tickets.clear();
+  }
+  lock.lock();
+  --ending_;
+  announce_change();
+}
+
+bool Dispatcher::is_drained() const { return queue_.size() == 0 && running_ == 0 && ending_ == 0; }
+
+/// Wakes whoever waits for a free worker, or for the end.
+void Dispatcher::announce_change() {
+  if (queue_.size() > 0) {
+    has_work_.notify_one();
+  } else if (closed_) {
+    has_work_.notify_all();
+    has_deadline_.notify_all();
+    is_drained_.notify_all();
+  }
+}
+
+}  // namespace shapelane

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "batching/evidence.hpp"
+#include "batching/standard.hpp"
+
+namespace shapelane {
+
+/// What `strict` makes of an objection. Unlike a failure of the model, it is not worth a retry.
+struct Unsound : Error {
+  using Error::Error;
+};
+
+/// Decides, apart, whether merging and padding keep a model's answers: by reading its graph, and by
+/// comparing rows of real batches with their requests alone. That is evidence, not proof.
+/// Thread-safe, and holds no lock while a model runs.
+class Judge {
+ public:
+  /// Warns at once, or with `strict` throws, if the graph itself rules either out.
+  Judge(const Setup& setup, const Layout& layout, Executor& executor);
+
+  /// Whether to go on trying. With `strict` they stay true, and `permits` throws.
+  bool merges() const { return merging_.tried; }
+  bool pads() const { return padding_.tried; }
+
+  /// Whether `batch` does only what has not been found unsound. With `strict`, throws if not.
+  bool permits(const Batch& batch) const;
+
+  /// Makes the checks that are due on a batch that gave `outputs`, and returns `permits`.
+  /// Throws if the model fails.
+  bool approves(const Batch& batch, const std::vector<Tensor>& outputs, Evidence::Seconds took);
+
+  /// The same for a batch that the device cannot run.
+  bool approves(const Batch& batch);
+
+  /// Why merging is unsound, if it has been found so.
+  std::string objection_to_merging() const;
+
+  /// There is none unless `merges` or `pads` was true at first.
+  Standard& standard() { return *standard_; }
+
+  /// The verdicts and their evidence as JSON, which stands in for a later session's first checks.
+  std::string save() const;
+  void restore(std::string_view saved);
+
+  std::uint64_t runs() const { return standard_ ? standard_->runs() : 0; }
+
+ private:
+  struct Verdict {
+    const char* act;
+    const char* flag;
+    const char* instead;
+    bool allowed;
+    std::atomic<bool> tried{allowed};
+    std::atomic<bool> sound{true};
+    std::string objection{};
+  };
+
+  bool has_batch_axes(const Batch& batch, const std::vector<Tensor>& outputs);
+  bool review(const Batch& batch, const std::vector<Tensor>* outputs);
+  bool examine(const Batch& batch, const std::vector<Tensor>& outputs, std::size_t job,
+               std::span<const ValueRange> junk);
+  bool blame(const Batch& batch, std::size_t job, const std::vector<Tensor>& alone,
+             const std::vector<Tensor>& in_batch, const std::string& change);
+  bool try_junk(const Batch& batch, std::size_t job, const std::vector<Tensor>& alone,
+                std::span<const ValueRange> values);
+  void object(Verdict& verdict, const std::string& reason);
+  bool permits(const Verdict& verdict) const;
+
+  const Setup& setup_;
+  const Layout& layout_;
+  mutable std::mutex mutex_;
+  Verdict merging_;
+  Verdict padding_;
+  Evidence evidence_;
+  std::optional<Standard> standard_;
+};
+
+}  // namespace shapelane

@@ -1,0 +1,96 @@
+#include "batching/permissions.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/numeric.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+void check_pad_value(const Setup& setup, const std::string& name, double value) {
+  const std::optional<std::size_t> input = index_of(setup.model.inputs(), name);
+  if (!input) {
+    fail(ErrorCode::bad_setup, "there is no such input",
+         suggest(name, names_of(setup.model.inputs())));
+  }
+  Faults none;
+  const auto padded = [&](const Bounds::Axis& axis) { return setup.padded.contains(axis.label); };
+  if (std::ranges::none_of(match({}, setup.model, none).inputs[*input], padded)) {
+    fail(ErrorCode::bad_setup, "none of its dimensions is padded", "name one with --pad");
+  }
+  if (!std::isfinite(value)) {
+    fail(ErrorCode::bad_setup, "it must be finite");
+  }
+  convert(Tensor({}, std::vector{value}), setup.model.inputs()[*input].type);
+}
+
+void check_batch(Setup& setup) {
+  const std::string& names = setup.options.batch;
+  Faults none;
+  const bool one = std::ranges::count(match({}, setup.model, none).left_out(), names) > 0;
+  for (const std::string_view name :
+       one ? std::vector<std::string_view>{names} : split(names, ',')) {
+    setup.batched.insert(dynamic_label(std::string(one ? name : trim(name)), setup.model));
+  }
+  const Bounds declared = match({}, setup.model, none);
+  const auto batched = [&](const Bounds::Axis& axis) { return setup.batched.contains(axis.label); };
+  for (std::size_t input = 0; input < declared.inputs.size(); ++input) {
+    if (std::ranges::count_if(declared.inputs[input], batched) > 1) {
+      const TensorInfo& info = setup.model.inputs()[input];
+      fail(ErrorCode::bad_setup, fmt::format("that is more than one axis of input {}: {}",
+                                             quote(info.name), describe(info)));
+    }
+  }
+}
+
+void check_numbers(const SessionOptions& options, Faults& faults) {
+  if (options.tolerance && !(*options.tolerance >= 0 && std::isfinite(*options.tolerance))) {
+    faults.add(
+        fmt::format("the tolerance is {}, but must be a number from 0 up", *options.tolerance));
+  }
+  if (options.batch_budget.value_or(1) < 1) {
+    faults.add(
+        fmt::format("the batch budget is {}, but must be at least 1", *options.batch_budget));
+  }
+  if (options.queue_limit.value_or(1) < 1) {
+    faults.add(fmt::format("the queue limit is {}, but must be at least 1", *options.queue_limit));
+  }
+}
+
+}  // namespace
+
+void check_permissions(Setup& setup, Faults& faults) {
+  const SessionOptions& options = setup.options;
+  if (!options.batch.empty()) {
+    faults.attempt(
+        [&] { about("cannot merge along " + quote(options.batch), [&] { check_batch(setup); }); });
+  } else if (options.trust_merging || options.batch_budget) {
+    faults.add(options.trust_merging ? "merging is trusted, but nothing is merged"
+                                     : "there is a batch budget, but nothing is merged",
+               "name the dimension with --batch");
+  }
+  for (const std::string& name : options.pad) {
+    faults.attempt([&] {
+      setup.padded.insert(
+          about("cannot pad " + quote(name), [&] { return dynamic_label(name, setup.model); }));
+    });
+  }
+  for (const auto& entry : options.pad_values) {
+    faults.attempt([&] {
+      about("the pad value for " + quote(entry.first),
+            [&] { check_pad_value(setup, entry.first, entry.second); });
+    });
+  }
+  if (options.trust_padding && options.pad.empty()) {
+    faults.add("padding is trusted, but no dimension is padded", "name one with --pad");
+  }
+  check_numbers(options, faults);
+  // Batches are filled up with copies of a real row, whether or not that dimension may be padded.
+  for (const std::string& label : setup.batched) {
+    setup.padded.erase(label);
+  }
+}
+
+}  // namespace shapelane

@@ -1,0 +1,122 @@
+#include "batching/standard.hpp"
+
+#include <algorithm>
+
+#include "core/weights.hpp"
+#include "providers/backend.hpp"
+#include "support/numeric.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+namespace {
+
+constexpr double tf32_tolerance = 2e-3;
+
+double default_tolerance(DataType type) {
+  return bits_of(type) >= 32 ? 1e-4 : type == DataType::float16 ? 5e-3 : 5e-2;
+}
+
+double noise_of(const Setup& setup, const Reference& reference) {
+  double noise = reference.uses_tf32() ? tf32_tolerance : 0;
+  for (const Weight& weight : weights_of(setup.model)) {
+    if (is_float(weight.type()) && bits_of(weight.type()) == 16) {
+      noise = std::max(noise, default_tolerance(weight.type()));
+    }
+  }
+  return noise;
+}
+
+std::unique_ptr<Executor> open_cpu(const Setup& setup) {
+  // It runs seldom, and its threads must leave the cores to the device's.
+  return cpu_backend().open(setup, {.options = {{"spinning", "0"}}});
+}
+
+}  // namespace
+
+Standard::Standard(const Setup& setup, const Layout& layout, Executor& executor)
+    : setup_(setup),
+      layout_(layout),
+      untraced_(executor.reference() != nullptr
+                    ? nullptr
+                    : std::make_unique<Setup>(
+                          setup.model, SessionOptions{.custom_op_libraries =
+                                                          setup.options.custom_op_libraries})),
+      cpu_(untraced_ ? open_cpu(*untraced_) : nullptr),
+      reference_(*(cpu_ ? *cpu_ : executor).reference()),
+      noise_(noise_of(setup, reference_)),
+      shapes_(setup.model, reference_.inferred_outputs()),
+      batch_axes_(setup.model.outputs().size()) {
+  std::fill(batch_axes_.begin(), batch_axes_.end(), -1);
+}
+
+std::vector<Tensor> Standard::run(const Request& request) {
+  ++runs_;
+  std::vector<Tensor> outputs = reference_.run_for_check(to_host(request));
+  shapes_.learn(request, outputs);
+  return outputs;
+}
+
+std::vector<Tensor> Standard::run_padded(Job* job, const Sizes& sizes,
+                                         std::span<const double> junk) {
+  return run(Batch(layout_, std::span(&job, 1), job->rows, sizes, {.junk = junk}).request());
+}
+
+Shape Standard::shape_of(const Job& job, std::size_t position) {
+  std::optional<Shape> shape = shapes_.find(job.request, job.request.outputs[position].index);
+  return shape ? std::move(*shape) : run(job.request)[position].shape();
+}
+
+std::optional<std::string> Standard::find_batch_axes(const Batch& batch,
+                                                     const std::vector<Tensor>& outputs) {
+  Job* const job = batch.jobs().front();
+  std::vector<Tensor> single;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::size_t output = job->request.outputs[i].index;
+    const Shape& merged = outputs[i].shape();
+    if (batch_axes_[output] < 0) {
+      single = single.empty() ? run_padded(job, batch.sizes()) : single;
+      // The one axis that has grown from the job's rows to the batch's.
+      for (std::size_t axis = 0; axis < single[i].shape().size(); ++axis) {
+        Shape grown = single[i].shape();
+        if (std::exchange(grown[axis], batch.rows()) == job->rows && grown == merged) {
+          batch_axes_[output] = static_cast<int>(axis);
+        }
+      }
+    }
+    const auto axis = static_cast<std::size_t>(batch_axes_[output]);
+    if (axis >= merged.size() || merged[axis] != batch.rows()) {
+      return fmt::format("output {} has no axis with one place for each row of a batch",
+                         quote(setup_.model.outputs()[output].name));
+    }
+  }
+  return std::nullopt;
+}
+
+Spot Standard::spot_of(const Batch& batch, std::size_t job, std::size_t position) const {
+  const int axis = batch_axes_[batch.request().outputs[position].index];
+  return {static_cast<std::size_t>(std::max(axis, 0)), batch.first_row_of(job)};
+}
+
+std::optional<std::string> Standard::difference(const Job& job, const std::vector<Tensor>& actual,
+                                                const std::vector<Tensor>& expected) const {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const Shape& shape = expected[i].shape();
+    const std::string name = quote(setup_.model.outputs()[job.request.outputs[i].index].name);
+    if (actual[i].type() != expected[i].type() || !fits(shape, actual[i], {})) {
+      return "the shape of output " + name;
+    }
+    const double tolerance =
+        setup_.options.tolerance.value_or(std::max(noise_, default_tolerance(expected[i].type())));
+    const double error = relative_error(
+        actual[i].shape() == shape ? actual[i] : take(actual[i], {}, shape), expected[i]);
+    if (error > tolerance) {
+      return is_float(expected[i].type())
+                 ? fmt::format("output {}, by {:.1e} where the tolerance is {:.1e}", name, error,
+                               tolerance)
+                 : "output " + name;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace shapelane

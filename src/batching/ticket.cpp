@@ -1,0 +1,77 @@
+#include "batching/ticket.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "batching/dispatcher.hpp"
+#include "core/log.hpp"
+
+namespace shapelane {
+
+std::vector<Pending::Impl::Callback> Pending::Impl::end(Tensors outputs,
+                                                        std::optional<Failure> failure) {
+  job = {};
+  inputs.clear();
+  options.buffers.clear();
+  std::unique_lock lock(mutex_);
+  outputs_ = std::move(outputs);
+  failure_ = std::move(failure);
+  ended_ = true;
+  std::vector<Callback> callbacks = std::exchange(callbacks_, {});
+  lock.unlock();
+  signal_.notify_all();
+  return callbacks;
+}
+
+void call_back(const Pending::Impl::Callback& callback, const Ticket& ticket) noexcept {
+  try {
+    callback(Pending(ticket));
+  } catch (...) {
+    log(LogLevel::warning, "a request's callback threw: " + Failure::current().what);
+  }
+}
+
+void turn_away(const Ticket& ticket, Failure failure) {
+  for (const Pending::Impl::Callback& callback : ticket->end({}, std::move(failure))) {
+    call_back(callback, ticket);
+  }
+}
+
+Tensors Pending::get() const {
+  if (!impl_->ended_) {
+    if (const std::shared_ptr<Dispatcher> dispatcher = impl_->dispatcher.lock()) {
+      dispatcher->lend_a_hand(impl_);
+    }
+    std::unique_lock lock(impl_->mutex_);
+    impl_->signal_.wait(lock, [&] { return impl_->has_ended(); });
+  }
+  if (impl_->failure_) {
+    impl_->failure_->raise();
+  }
+  return impl_->outputs_;
+}
+
+bool Pending::wait_for(std::chrono::duration<double> timeout) const {
+  if (impl_->ended_ || !(timeout.count() > 0)) {
+    return impl_->ended_;
+  }
+  // A century is as good as for ever, and does not overflow the clock.
+  const auto bounded = std::min<std::chrono::duration<double>>(timeout, std::chrono::years(100));
+  std::unique_lock lock(impl_->mutex_);
+  return impl_->signal_.wait_for(lock, bounded, [&] { return impl_->has_ended(); });
+}
+
+bool Pending::cancel() const {
+  const std::shared_ptr<Dispatcher> dispatcher = impl_->ended_ ? nullptr : impl_->dispatcher.lock();
+  return dispatcher && dispatcher->cancel(impl_);
+}
+
+void Pending::on_done(std::function<void(const Pending&)> callback) const {
+  if (const std::lock_guard lock(impl_->mutex_); !impl_->ended_) {
+    impl_->callbacks_.push_back(std::move(callback));
+    return;
+  }
+  call_back(callback, impl_);
+}
+
+}  // namespace shapelane

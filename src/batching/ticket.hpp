@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <shapelane/options.hpp>
+#include <shapelane/pending.hpp>
+
+#include "batching/job.hpp"
+
+namespace shapelane {
+
+class Dispatcher;
+
+/// A submitted request, from its inputs to its end.
+class Pending::Impl {
+ public:
+  using Clock = std::chrono::steady_clock;
+  using Callback = std::function<void(const Pending&)>;
+
+  Impl(Tensors given, RunOptions asked) : inputs(std::move(given)), options(std::move(asked)) {}
+
+  /// Lets go of the inputs, and wakes all who wait. Returns the callbacks, for `call_back`.
+  std::vector<Callback> end(Tensors outputs, std::optional<Failure> failure);
+  bool has_ended() const { return ended_; }
+
+  // These belong to the submitting thread, then to the queue, then to the thread that runs it.
+  Tensors inputs;
+  RunOptions options;
+  Job job{};
+
+  /// Set before it is queued.
+  std::weak_ptr<Dispatcher> dispatcher;
+
+  // These belong to the queue.
+  bool waiting{};
+  std::uint64_t arrival{};
+  std::size_t bytes{};
+
+ private:
+  friend class Pending;
+
+  std::mutex mutex_;
+  std::condition_variable signal_;
+  std::atomic<bool> ended_{};
+  std::vector<Callback> callbacks_;
+  Tensors outputs_;
+  std::optional<Failure> failure_;
+};
+
+using Ticket = std::shared_ptr<Pending::Impl>;
+
+/// Calls a ticket's callback, and logs what it throws.
+void call_back(const Pending::Impl::Callback& callback, const Ticket& ticket) noexcept;
+
+/// Ends a ticket that is in no queue with an error, and calls its callbacks.
+void turn_away(const Ticket& ticket, Failure failure);
+
+}  // namespace shapelane

@@ -1,0 +1,61 @@
+#include "providers/cuda/shared_weights.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "core/weights.hpp"
+#include "runtime/ort_session.hpp"
+#include "runtime/ort_values.hpp"
+#include "support/elements.hpp"
+
+namespace shapelane::cuda {
+namespace {
+
+constexpr std::size_t least_bytes = std::size_t{64} << 10U;
+
+/// ONNX Runtime matches shared weights by name, after its optimizers have run. For some operators,
+/// such as Add, those transpose a weight and keep its name; for these they never do (1.24 to 1.32).
+constexpr auto keep_their_weights = std::to_array<std::string_view>(
+    {"Attention", "EmbedLayerNormalization", "Gather", "Gemm", "MatMul"});
+
+}  // namespace
+
+SharedWeights::SharedWeights(const Model& model, const Settings& settings, const Gpu& gpu) {
+  // Channels-last convolutions make their own copy anyway.
+  const bool convolutions =
+      boolean_option(provider_options(settings.options, settings.raw), "prefer_nhwc") != true;
+  std::map<std::string, bool> shareable;
+  for (const Graph::Node& node : model.impl().graph.nodes) {
+    const bool keeps =
+        std::ranges::count(keep_their_weights, node.op) > 0 || (convolutions && node.op == "Conv");
+    for (const std::string& input : node.inputs) {
+      shareable.try_emplace(input, true).first->second &= keeps;
+    }
+  }
+  const Gpu::Current current(gpu);
+  const Handle stream = gpu.create_stream();
+  for (const Weight& weight : weights_of(model)) {
+    if (!shareable[weight.name()] || !is_float(weight.type()) ||
+        index_of(model.inputs(), weight.name())) {
+      continue;
+    }
+    if (const Tensor values = weight.values(model); values.bytes() >= least_bytes) {
+      const Handle memory = gpu.allocate(values.bytes());
+      driver().copy(memory.get(), values.data(), values.bytes(), stream.get());
+      driver().synchronize(stream.get());
+      weights_.push_back({weight.name(), memory,
+                          to_ort(Tensor::borrow(values.type(), values.shape(), memory.get(),
+                                                Device::cuda(gpu.index())))});
+      bytes_ += values.bytes();
+    }
+  }
+}
+
+void SharedWeights::add_to(Ort::SessionOptions& options) const {
+  for (const Shared& weight : weights_) {
+    options.AddInitializer(weight.name.c_str(), weight.value);
+  }
+}
+
+}  // namespace shapelane::cuda

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "batching/dispatcher.hpp"
+
+namespace shapelane {
+
+/// Checks each request, and sends it the shortest way to an executor: straight there, through the
+/// merger, or through the queue. It does the work of `Session`, whose comments hold here too.
+class Router {
+ public:
+  /// `provider` is the executor's name. Both references must outlive this.
+  Router(const Setup& setup, Executor& executor, std::string provider);
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+  ~Router();
+
+  Tensors run(const Tensors& inputs, const RunOptions& options);
+  Pending submit(Tensors inputs, RunOptions options);
+  std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options);
+
+  /// `made_up` samples stand for all of the profiles, and real ones for their own buckets.
+  void warm_up(const std::vector<Tensors>& samples, const RunOptions& options, bool made_up);
+
+  Dispatcher& dispatcher() { return *dispatcher_; }
+  Judge& judge() { return merger_.judge(); }
+
+  /// Adds the executor's part, the counts and the journal.
+  void describe(Report& report) const;
+
+ private:
+  Job admit(const Tensors& inputs, const RunOptions& options) const;
+  /// Returns whether the ticket is good, and turns it away if not.
+  bool admit(const Ticket& ticket);
+
+  const Setup& setup_;
+  Executor& executor_;
+  std::string provider_;
+  Merger merger_;
+  std::shared_ptr<Dispatcher> dispatcher_;
+  std::atomic<std::uint64_t> requests_{};
+};
+
+}  // namespace shapelane
