@@ -45,6 +45,9 @@ class OrtSession {
   /// As ONNX Runtime has inferred them; `undefined` for what is not a tensor.
   std::vector<DataType> output_types() const;
 
+  /// The model's outputs, with the shapes that ONNX Runtime has inferred.
+  std::vector<TensorInfo> inferred_outputs() const;
+
   /// For each of the model's inputs, whether its kernels read it from host memory.
   std::vector<bool> inputs_read_on_host() const;
 

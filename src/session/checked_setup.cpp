@@ -2,7 +2,7 @@
 
 #include <shapelane/session.hpp>
 
-#include "padding/buckets.hpp"
+#include "batching/permissions.hpp"
 #include "session/request_checks.hpp"
 #include "support/limits.hpp"
 #include "support/os.hpp"
@@ -54,7 +54,7 @@ std::vector<Candidate> check_setup(Setup& setup) {
   const SessionOptions& options = setup.options;
   Faults faults;
   check_profiles(setup, faults);
-  check_padding(setup, faults);
+  check_permissions(setup, faults);
   std::vector<Candidate> candidates;
   for (const Provider& provider :
        options.providers.empty() ? std::vector{Provider("auto")} : options.providers) {
