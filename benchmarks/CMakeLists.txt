@@ -4,3 +4,7 @@ foreach(name IN ITEMS cpu_overhead cuda_lanes cuda_memory)
   target_link_libraries(${name} PRIVATE shapelane_baseline shapelane)
   add_dependencies(benchmarks ${name})
 endforeach()
+
+add_executable(warm_start warm_start.cpp)
+target_link_libraries(warm_start PRIVATE shapelane_baseline shapelane)
+add_dependencies(benchmarks warm_start)

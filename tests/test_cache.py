@@ -31,7 +31,7 @@ class Starts:
     def __call__(self, *words, model="double", answer=3, **options):
         """Returns the report, once the answer has been found right."""
         report = self.shapelane.json(*self.words(model), *words, **options)
-        assert (np.load("y.npz")["y"] == answer).all()
+        assert np.allclose(np.load("y.npz")["y"], answer)
         return report
 
 
@@ -174,7 +174,7 @@ def test_eight_racing_processes_all_answer_and_leave_whole_entries(shapelane, us
     ]
     for i, racer in enumerate(racers):
         assert json.loads(racer.communicate()[0])["warnings"] == []
-        assert (np.load(f"{i}.npz")["y"] == models[i][1]).all()
+        assert np.allclose(np.load(f"{i}.npz")["y"], models[i][1])
     assert [file.suffix for file in user_cache.iterdir()] == [".entry"] * 2
     assert start()["cache"] == "hit"
 

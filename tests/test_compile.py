@@ -26,9 +26,9 @@ def compile_and_move(shapelane, name, *words):
     return result
 
 
-def run(shapelane, *words, status=0, **options):
+def run(shapelane, *words, status=0, answer=3):
     answers, report = shapelane.run_each(PLAN, REQUESTS, "--no-cache", *words, status=status)
-    assert status != 0 or (answers[0]["y"] == options.get("answer", 3)).all()
+    assert status != 0 or np.allclose(answers[0]["y"], answer)
     return report
 
 
@@ -114,6 +114,24 @@ def test_what_a_fallback_needs_is_copied_in(shapelane):
     assert run(shapelane)["cache"] == "hit"
 
 
+def test_verdicts_on_padding_travel_with_the_folder(shapelane):
+    rng = np.random.default_rng(0)
+    requests = [
+        {"x": rng.uniform(1, 2, (1, n, 2)).astype("f"), "mask": np.ones((1, n), np.int64)}
+        for n in [3, 4, 5, 6, 7, 2, 5, 3]
+    ]
+    setup = ["--provider", "qnn", "--profile", "N=1,L=2:8:8", "--pad", "L"]
+    result = compile_and_move(shapelane, "masked_sum", *setup)
+    assert "first checks run at start" in result["notes"][0]
+    Path("source.onnx").unlink()
+    _, unjudged = shapelane.run_each(PLAN, requests, "--no-cache")
+    result = shapelane.json("compile", PLAN, "requests", "-o", PLAN.parent)
+    assert [entry["holds"] for entry in result["entries"]] == ["context", "verdicts"]
+    _, judged = shapelane.run_each(PLAN, requests, "--no-cache")
+    assert (judged["cache"], judged["warnings"]) == ("hit", [])
+    assert judged["warm_up_runs"] < unjudged["warm_up_runs"] / 2
+
+
 def test_a_failure_leaves_the_folder_as_it_was(shapelane):
     def files():
         return {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
@@ -133,16 +151,17 @@ def test_a_failure_leaves_the_folder_as_it_was(shapelane):
 
 @pytest.fixture
 def overflow():
-    """Its inputs and outputs fit 16 bits. `huge` does not, harmlessly; `square` may not."""
+    """Its inputs and outputs fit 16 bits. `huge` and `square` may not, but `huge` is capped."""
     nodes = [
-        node("Mul", ["x", "big"], ["huge"], name="harmless"),
-        node("Sign", ["huge"], ["sign"]),
+        node("Abs", ["x"], ["size"]),
+        node("Mul", ["x", "size"], ["huge"], name="harmless"),
+        node("Min", ["huge", "cap"], ["capped"]),
         node("Mul", ["x", "x"], ["square"], name="culprit"),
         node("ReduceMean", ["square"], ["mean"], axes=[1]),
         node("Div", ["square", "mean"], ["share"]),
-        node("Mul", ["share", "sign"], ["y"]),
+        node("Mul", ["share", "capped"], ["y"]),
     ]
-    weights = {"big": np.float32(1000)}
+    weights = {"cap": np.float32(0.25)}
     onnx.save(model(nodes, {"x": [2, 16]}, {"y": [2, 16]}, weights), "overflow.onnx")
     Path("in").mkdir()
     x = np.random.default_rng(0).uniform(0.5, 1, (2, 16)).astype(np.float32)

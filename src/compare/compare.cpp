@@ -88,10 +88,11 @@ class Comparer {
         gauge_(options.tolerance, session_.report().precision) {}
 
   void add_requests(const std::vector<Tensors>& requests) {
+    // All at once, so that they are merged as they would be in service.
+    const std::vector<Pending> answers = session_.submit_all(requests);
     for (std::size_t i = 0; i < requests.size(); ++i) {
       const std::string name = fmt::format("request {}", i + 1);
-      add(name, requests[i], about(name, [&] { return cpu_.run(requests[i]); }),
-          [&] { return session_.run(requests[i]); });
+      add(name, requests[i], about(name, [&] { return cpu_.run(requests[i]); }), answers[i]);
     }
   }
 
@@ -109,7 +110,8 @@ class Comparer {
             result_.cases.back().name += fmt::format(", {}", to_string(selectors[i]));
             continue;
           }
-          add(name, corner, cpu_.run(corner), [&] { return session_.run(corner); });
+          const Tensors expected = cpu_.run(corner);
+          add(name, corner, expected, session_.submit(corner));
           last = corner;
         } catch (const Error& error) {
           journal_.warn(
@@ -140,11 +142,11 @@ class Comparer {
   };
 
   void add(const std::string& name, const Tensors& request, const Tensors& expected,
-           const std::function<Tensors()>& answer) {
+           const Pending& answer) {
     Comparison::Case& result =
         result_.cases.emplace_back(Comparison::Case{name, shapes_in(request)});
     try {
-      for (const auto& [output, tensor] : answer()) {
+      for (const auto& [output, tensor] : answer.get()) {
         result.outputs.push_back(gauge_.measure(output, tensor, expected.at(output)));
         if (!result.outputs.back().agrees && !suspect_) {
           suspect_ = {result_.cases.size() - 1, request, output};

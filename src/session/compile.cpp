@@ -208,9 +208,10 @@ class Compiler {
     options.no_cache = false;
     options.trace_file.clear();
     Session session(setup_.model, options);
-    for (std::size_t number = 0; const Tensors& sample : samples) {
-      about(fmt::format("sample {}", ++number), [&] { session.run(sample); });
+    for (std::size_t number = 0; const Pending& answer : session.submit_all(samples)) {
+      about(fmt::format("sample {}", ++number), [&] { answer.get(); });
     }
+    session.close();
   }
 
   fs::path copy_in(const fs::path& file, const fs::path& place) const {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include <shapelane/error.hpp>
+
 #include "properties.hpp"
 #include "support/text.hpp"
 #include "support/whole_file.hpp"

@@ -83,6 +83,7 @@ class OpenVinoVendor final : public Vendor {
   }
 
  private:
+  /// Compiles `variant` or, given an empty job, loads it.
   std::unique_ptr<OrtSession> session_of(const Model& variant, const std::string& memo,
                                          const Job& job) {
     Settings settings = settings_;
@@ -93,6 +94,10 @@ class OpenVinoVendor final : public Vendor {
     // The report names the user's cache folder, and not the passing copy that OpenVINO gets.
     const OptionMap reported = options_to_send(load_ort(), settings.options);
     settings.options.erase("cache_dir");
+    if (job.inputs.empty()) {
+      // A context has its bounds built in, and the built-in provider refuses them again (1.24.1).
+      settings.options.erase("reshape_input");
+    }
     if (!job.own_cache.empty()) {
       settings.options["cache_dir"] = to_utf8(job.own_cache);
     }
