@@ -1,5 +1,5 @@
 add_custom_target(benchmarks)
-foreach(name IN ITEMS cpu_overhead cuda_lanes cuda_memory)
+foreach(name IN ITEMS batcher cpu_batching cpu_overhead cuda_batching cuda_lanes cuda_memory)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE shapelane_baseline shapelane)
   add_dependencies(benchmarks ${name})

@@ -19,4 +19,10 @@ target_link_libraries(shapelane_tests
   PRIVATE shapelane_objects shapelane_baseline shapelane_io GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND shapelane_tests)
 
+# Apart, so that ThreadSanitizer's build needs no other test.
+add_executable(races_tests races/races_test.cpp helpers.cpp)
+set_source_files_properties(races/races_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(races_tests PRIVATE shapelane_objects GTest::gmock GTest::gtest_main)
+add_test(NAME races COMMAND races_tests)
+
 add_subdirectory(tensorrt)

@@ -88,7 +88,8 @@ TEST_F(OnGpu, EveryOptionIsAccepted) {
                     true,
                     Cuda::ConvSearch::heuristic,
                     false,
-                    23};
+                    23,
+                    2};
   repeat(open("softmax", all), {2, 6}, 5);
 }
 
@@ -302,6 +303,78 @@ TEST_F(OnGpu, RealModelsGivePlainAnswersFromEightThreads) {
     }
     threads.clear();
     EXPECT_THAT(graph_lanes(session), SizeIs(3)) << session.report();
+  }
+}
+
+/// Requests for the model `wide`, whose answer is the sum of a row in each place.
+void expect_sums(const Session& session, std::int64_t count) {
+  std::vector<Tensors> requests;
+  for (std::int64_t i = 0; i < count; ++i) {
+    requests.push_back({{"x", floats({1, 512}, std::vector(512, static_cast<float>(i % 1000)))}});
+  }
+  const std::vector<Pending> all = session.submit_all(requests);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    ASSERT_EQ(values_of(all[i].get().at("y")),
+              std::vector(512, static_cast<float>(i % 1000 * 512)));
+  }
+}
+
+TEST_F(OnGpu, SeveralGpusShareTheWork) {
+  // With one GPU, it plays both.
+  const Session session(
+      model_file("wide"),
+      {.providers = {Cuda{.workers = 2, .device_ids = std::vector{0, cuda::gpu_count() - 1}}},
+       .batch = "N"});
+  expect_sums(session, 20000);
+  EXPECT_THAT(session.report().device, HasSubstr(" and "));
+  EXPECT_THAT(session.report().warnings, IsEmpty());
+  const Tensor x = upload(floats({1, 512}, std::vector(512, 1.0F)));
+  EXPECT_EQ(download(session.submit({{"x", x}}, {.output_device = Device::cuda()}).get().at("y")),
+            std::vector(512, 512.0F));
+}
+
+TEST_F(OnGpu, ABatchOverTheMemoryLimitCostsItsLaneAndNotItsRequests) {
+  const Session session(model_file("wide"),
+                        {.providers = {Cuda{.memory_limit = ByteSize::mib(24), .workers = 2}},
+                         .profiles = {Profile::parse("N=1:1:8192")},
+                         .batch = "N"});
+  expect_sums(session, 8192);
+  EXPECT_THAT(session.report().warnings, Contains(HasSubstr("smaller ones")));
+  for (int round = 0; round < 3; ++round) {
+    expect_sums(session, 8192);
+  }
+  const std::uint64_t before = session.report().executions;
+  expect_sums(session, 8192);
+  EXPECT_LT(session.report().executions - before, 100);
+}
+
+TEST_F(OnGpu, WorkersShareTheirWeights) {
+  const fs::path file = build_folder() / "models/minilm/model.onnx";
+  if (!fs::exists(file)) {
+    GTEST_SKIP() << "needs " << file << ", which `make test` downloads";
+  }
+  const auto bytes_for = [&](int workers) {
+    const std::uint64_t before = gpu_memory_in_use(0);
+    const Session session(file, {.providers = {Cuda{.workers = workers}}});
+    return gpu_memory_in_use(0) - before;
+  };
+  bytes_for(1);
+  EXPECT_LT(bytes_for(4), bytes_for(2) + fs::file_size(file));
+}
+
+TEST_F(OnGpu, AnswersThatAreKeptStayRightPastThePinnedLimitAndTheSession) {
+  std::vector<Tensor> kept;
+  {
+    const Session session(model_file("wide"), {.providers = {Cuda{}}, .batch = "N"});
+    // Each batch's output is 2 MiB, and one answer of each is kept.
+    for (int round = 0; round < 400; ++round) {
+      const Tensors request = {
+          {"x", floats({1, 512}, std::vector(512, static_cast<float>(round)))}};
+      kept.push_back(session.submit_all(std::vector(1024, request))[500].get().at("y"));
+    }
+  }
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    ASSERT_EQ(values_of(kept[i]), std::vector(512, static_cast<float>(i * 512)));
   }
 }
 

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
-
-FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
-node = helper.make_node
+from building import FLOAT, INT64, declare, graph, model, node
+from onnx import TensorProto, helper
+from traps import TRAPS
 
 ODD_NAMES = [
     "in:0",
@@ -28,28 +27,6 @@ PLAIN_TYPES = "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 U
 NARROW_TYPES = (
     "FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ FLOAT8E8M0 INT4 UINT4 INT2 UINT2"
 )
-
-
-def declare(tensors):
-    """Each is a shape, for float32, or a (type, shape) pair."""
-    return [
-        helper.make_tensor_value_info(name, *(spec if isinstance(spec, tuple) else (FLOAT, spec)))
-        for name, spec in tensors.items()
-    ]
-
-
-def graph(nodes, inputs, outputs, weights=None):
-    tensors = [numpy_helper.from_array(np.asarray(v), k) for k, v in (weights or {}).items()]
-    return helper.make_graph(nodes, "test", declare(inputs), declare(outputs), tensors)
-
-
-def model(nodes, inputs, outputs, weights=None, opset=17, ir_version=9):
-    opsets = {"": opset} | {n.domain: 1 for n in nodes if n.domain}
-    return helper.make_model(
-        graph(nodes, inputs, outputs, weights),
-        opset_imports=[helper.make_opsetid(*entry) for entry in opsets.items()],
-        ir_version=ir_version,
-    )
 
 
 def unary(op, **attributes):
@@ -115,46 +92,8 @@ def sequence_output():
     return result
 
 
-def over_length(nodes, output_shape, weights=None):
-    """A model of x [N, L, 2] and its mask, in which `masked` is x with its padding zeroed."""
-    steps = [
-        node("Cast", ["mask"], ["real_mask"], to=FLOAT),
-        node("Unsqueeze", ["real_mask", "last"], ["column"]),
-        node("Mul", ["x", "column"], ["masked"]),
-    ]
-    inputs = {"x": ["N", "L", 2], "mask": (INT64, ["N", "L"])}
-    constants = {"last": np.int64([2]), "length": np.int64([1])} | (weights or {})
-    return model([*steps, *nodes], inputs, {"y": output_shape}, constants)
-
-
-def every_second(output_shape):
-    bounds = {"start": np.int64([0]), "end": np.int64([10**6]), "step": np.int64([2])}
-    step = node("Slice", ["x", "start", "end", "length", "step"], ["y"])
-    return over_length([step], output_shape, bounds)
-
-
 MODELS = {
-    "masked_sum": over_length(
-        [
-            node("ReduceSum", ["masked", "length"], ["s"], keepdims=0),
-            node("MatMul", ["s", "w"], ["y"]),
-        ],
-        ["N", None],
-        {"w": np.arange(16, dtype="f").reshape(2, 8)},
-    ),
-    "pair_scores": over_length(
-        [node("Transpose", ["x"], ["t"], perm=[0, 2, 1]), node("MatMul", ["x", "t"], ["y"])],
-        [None] * 3,
-    ),
-    "every_second": every_second(["N", None, 2]),
-    "every_second_misdeclared": every_second(["N", "L", 2]),
-    "unmasked_mean": over_length(
-        [node("ReduceMean", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]
-    ),
-    "unmasked_max": over_length([node("ReduceMax", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]),
-    "unmasked_product": over_length(
-        [node("ReduceProd", ["x"], ["y"], axes=[1], keepdims=0)], ["N", 2]
-    ),
+    **TRAPS,
     "softmax": unary("Softmax", axis=1),
     "random": unary("RandomUniformLike"),
     "unknown_op": unary("NoSuchOperator"),

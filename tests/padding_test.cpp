@@ -2,13 +2,8 @@
 
 #include <thread>
 
-#include "baseline/measure.hpp"
-#include "core/rewrite.hpp"
-#include "helpers.hpp"
-#include "padding/buckets.hpp"
-#include "providers/compiled/executor.hpp"
-#include "session/checked_setup.hpp"
-#include "session/request_checks.hpp"
+#include "providers/compiled/vendor.hpp"
+#include "rig.hpp"
 #include "support/numeric.hpp"
 
 namespace shapelane::test {
@@ -16,71 +11,35 @@ namespace {
 
 using testing::SizeIs;
 
-/// ONNX Runtime's CPU kernels, which refuse any shape but the one that they were loaded for.
-class StaticCpu final : public Vendor {
- public:
-  explicit StaticCpu(const Setup& setup) : setup_(setup) {}
-
-  std::string_view name() const override { return "static-cpu"; }
-  bool needs_static_shapes() const override { return true; }
-  void describe(Report& /*report*/) const override {}
-
-  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
-    auto session = std::make_unique<OrtSession>(setup_, with_inputs(setup_.model, inputs),
-                                                session_options(setup_, {}));
-    auto& placement = const_cast<Placement&>(session->placement());
-    std::swap(placement.accelerator, placement.cpu);
-    return session;
-  }
-
- private:
-  const Setup& setup_;
-};
-
-class Bucketed {
+/// A rig on static shapes, for models with one output.
+class Bucketed : public Rig {
  public:
   Bucketed(const std::string& model, const SessionOptions& options)
-      : setup_(Model(model_file(model)), options),
-        alone_(model_file(model), {.providers = {Cpu{}}}) {
-    check_setup(setup_);
-    executor_ = open_compiled(setup_, std::make_unique<StaticCpu>(setup_));
-  }
+      : Rig(model, options, open_static) {}
 
   Tensor run(const Tensors& inputs, const RunOptions& options = {}) {
-    return executor_->run(check_request(setup_, {}, inputs, options)).at(0);
+    return router().run(inputs, options).at("y");
   }
 
   void expect_solo_answer(const Tensors& inputs) {
-    EXPECT_LE(relative_error(run(inputs), alone_.run(inputs).at("y")), 1e-5);
+    EXPECT_LE(relative_error(run(inputs), alone(inputs)), 1e-5);
   }
-
-  Report report() const {
-    Report report;
-    executor_->describe(report);
-    setup_.journal.copy_to(report);
-    return report;
-  }
-
- private:
-  Setup setup_;
-  Session alone_;
-  std::unique_ptr<Executor> executor_;
 };
 
 SessionOptions padded(const std::string& profile = "N=1,L=1:16:32") {
   return {.profiles = {Profile::parse(profile)}, .pad = {"L"}};
 }
 
-Tensors sequence(std::int64_t length, float shift = 0, std::int64_t batch = 1) {
-  Tensor x = made_up(DataType::float32, {batch, length, 2}, static_cast<unsigned>(length));
-  std::ranges::for_each(x.values<float>(), [&](float& value) { value += shift; });
-  return {{"x", x}, {"mask", ones(DataType::int64, {batch, length})}};
+TEST(Buckets, AreThePowersOfTwoAndTheProfilesOwnSizes) {
+  EXPECT_THAT(compiled_sizes.rungs({2, 16, 32}), ElementsAre(8, 16, 32));
+  EXPECT_THAT(compiled_sizes.rungs({1, 48, 100}), ElementsAre(1, 8, 16, 32, 48, 64, 100));
+  EXPECT_THAT(compiled_sizes.rungs({20, 20, 20}), ElementsAre(20));
 }
 
-TEST(Buckets, AreThePowersOfTwoAndTheProfilesOwnSizes) {
-  EXPECT_THAT(bucket_sizes({2, 16, 32}), ElementsAre(8, 16, 32));
-  EXPECT_THAT(bucket_sizes({1, 48, 100}), ElementsAre(1, 8, 16, 32, 48, 64, 100));
-  EXPECT_THAT(bucket_sizes({20, 20, 20}), ElementsAre(20));
+TEST(Buckets, AreFinerWhereTheyCostLess) {
+  EXPECT_THAT((Ladder{8, 4}.rungs({2, 50, 200})),
+              ElementsAre(8, 16, 24, 32, 40, 48, 50, 56, 64, 80, 96, 112, 128, 160, 192, 200));
+  EXPECT_EQ(compiled_sizes.rung(INT64_MAX - 1), INT64_MAX);
 }
 
 TEST(Padding, SoundModelsAreServedFromAFewBucketsAndCutBack) {

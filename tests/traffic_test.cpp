@@ -41,11 +41,13 @@ TEST(Popularity, EvenTrafficNeverTradesLanesButAShiftDoes) {
 
 TEST(HighWater, RisesOnlyForARequestThatNoEarlierOneCovers) {
   cuda::HighWater water;
-  EXPECT_TRUE(water.raise(key({8, 16})));
-  EXPECT_TRUE(water.raise(key({1, 128})));
-  EXPECT_FALSE(water.raise(key({4, 16})));
-  EXPECT_FALSE(water.raise(key({1, 128})));
-  EXPECT_TRUE(water.raise(key({8, 128})));
+  for (const Shape& shape : {Shape{8, 16}, {1, 128}}) {
+    EXPECT_TRUE(water.is_passed_by(key(shape)));
+    water.raise(key(shape));
+  }
+  EXPECT_FALSE(water.is_passed_by(key({4, 16})));
+  EXPECT_FALSE(water.is_passed_by(key({1, 128})));
+  EXPECT_TRUE(water.is_passed_by(key({8, 128})));
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ struct PlainOrt::State {
   std::vector<const char*> output_names;
 };
 
-PlainOrt::PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options)
+PlainOrt::PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options,
+                   const OptionMap& cuda_options)
     : state_(std::make_shared<State>()) {
   Ort::Env& env = environment();
   Ort::SessionOptions plain;
@@ -52,7 +53,9 @@ PlainOrt::PlainOrt(const Model& model, std::optional<int> gpu, const SessionOpti
     // Probing loads NVIDIA's libraries from wherever the runtime keeps them.
     provider_status("cuda");
     Ort::CUDAProviderOptions cuda;
-    cuda.Update({{"device_id", std::to_string(*gpu)}});
+    std::unordered_map<std::string, std::string> sent(cuda_options.begin(), cuda_options.end());
+    sent["device_id"] = std::to_string(*gpu);
+    cuda.Update(sent);
     plain.AppendExecutionProvider_CUDA_V2(*cuda);
   }
   for (const std::filesystem::path& library : options.custom_op_libraries) {

@@ -17,7 +17,8 @@ class PlainOrt {
  public:
   /// Runs on the CPU, or with the CUDA provider on `gpu`. Of `options` it heeds only the outputs
   /// and the custom operators.
-  PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options = {});
+  PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options = {},
+           const OptionMap& cuda_options = {});
 
   Tensors run(const Tensors& inputs) const;
 

@@ -180,7 +180,10 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.type() != type || actual.shape() != expected.shape()) {
     return infinity;
   }
-  if (identical(actual, expected)) {
+  if (!is_float(type)) {
+    return identical(actual, expected) ? 0 : infinity;
+  }
+  if (bits_of(type) >= 8 && identical(actual, expected)) {
     return 0;
   }
   if (type == DataType::float32) {
@@ -188,9 +191,6 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
                                                 wanted = expected.values<float>()](std::size_t i) {
       return std::pair<double, double>(got[i], wanted[i]);
     });
-  }
-  if (!is_float(type)) {
-    return infinity;
   }
   return largest_difference(expected.size(), [&](std::size_t i) {
     return std::pair(decode_float(type, load(actual, i)), decode_float(type, load(expected, i)));

@@ -33,7 +33,6 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
   popularity_.count(key);
   auto slot = slots_.find(key);
   if (slot == slots_.end() || !slot->second.lane) {
-    expect_plain_run(key);
     if (capturing_ && input_bytes(request) < too_large_ &&
         (slot != slots_.end() || (popularity_.recurs(key) && make_room(key)))) {
       prepare(key, request);
@@ -52,7 +51,7 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
 void Lanes::warm_up(std::span<const Request> samples) {
   // All of them before any capture, so that a large sample does not make a small one's lane stale.
   for (const Request& sample : samples) {
-    if (expect_plain_run(LaneKey(sample))) {
+    if (high_water_.is_passed_by(LaneKey(sample))) {
       run_for_reference(sample);
     }
   }
@@ -75,19 +74,26 @@ void Lanes::add_to(Tally& tally) const {
   tally.warm_up_runs += warm_up_runs_;
 }
 
-bool Lanes::expect_plain_run(const LaneKey& key) {
+std::vector<Tensor> Lanes::run_plainly(const Request& request,
+                                       const std::function<std::vector<Tensor>()>& run) {
+  const LaneKey key(request);
+  if (!high_water_.is_passed_by(key)) {
+    return run();
+  }
   // Some kernels keep a buffer between runs, and free it for a larger one when sizes grow (in
   // ONNX Runtime 1.32, the vector of ones that broadcasts a bias). A graph would keep reading it.
-  const bool larger = high_water_.raise(key);
-  for (auto slot = slots_.begin(); larger && slot != slots_.end(); ++slot) {
-    slot->second.lane.reset();
+  for (auto& [held, slot] : slots_) {
+    slot.lane.reset();
   }
-  return larger;
+  std::vector<Tensor> outputs = run();
+  // Only now: a run that fails may not have reached such a kernel.
+  high_water_.raise(key);
+  return outputs;
 }
 
 std::vector<Tensor> Lanes::run_for_reference(const Request& request) {
   ++warm_up_runs_;
-  return resources_.session.run(to_host(request));
+  return run_plainly(request, [&] { return resources_.session.run(to_host(request)); });
 }
 
 bool Lanes::make_room(const LaneKey& key) {

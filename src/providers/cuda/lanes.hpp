@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -38,9 +39,9 @@ class Lanes {
   /// Makes a lane for each of `samples`, as far as there is room.
   void warm_up(std::span<const Request> samples);
 
-  /// To be called before the session runs without a lane. Returns whether the request is larger
-  /// than all before it, which makes the lanes stale.
-  bool expect_plain_run(const LaneKey& key);
+  /// Every run of the session without a lane must go through this, as it may make lanes stale.
+  std::vector<Tensor> run_plainly(const Request& request,
+                                  const std::function<std::vector<Tensor>()>& run);
 
   void add_to(Tally& tally) const;
 

@@ -56,16 +56,16 @@ bool Popularity::outranks(const LaneKey& key, const LaneKey& holder) const {
   return of(key) > 2 * of(holder) + margin_to_evict;
 }
 
-bool HighWater::raise(const LaneKey& key) {
-  if (std::ranges::any_of(peaks_, [&](const LaneKey& peak) { return covers(peak, key); })) {
-    return false;
-  }
+bool HighWater::is_passed_by(const LaneKey& key) const {
+  return std::ranges::none_of(peaks_, [&](const LaneKey& peak) { return covers(peak, key); });
+}
+
+void HighWater::raise(const LaneKey& key) {
   std::erase_if(peaks_, [&](const LaneKey& peak) { return covers(key, peak); });
   if (peaks_.size() == most_peaks) {
     peaks_.erase(peaks_.begin());
   }
   peaks_.push_back(key);
-  return true;
 }
 
 }  // namespace shapelane::cuda

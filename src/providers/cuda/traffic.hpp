@@ -44,8 +44,9 @@ class Popularity {
 /// The largest requests so far, in bounded memory.
 class HighWater {
  public:
-  /// Notes a request. Returns true unless an earlier one was at least as large on every axis.
-  bool raise(const LaneKey& key);
+  /// True unless an earlier request was at least as large on every axis.
+  bool is_passed_by(const LaneKey& key) const;
+  void raise(const LaneKey& key);
 
  private:
   std::vector<LaneKey> peaks_;

@@ -115,7 +115,8 @@ std::vector<Tensor> Worker::run(const Request& request) {
   try {
     std::optional<std::vector<Tensor>> outputs = lanes_ ? lanes_->run(request) : std::nullopt;
     if (!outputs) {
-      outputs = run_plainly(request, wait);
+      const auto plainly = [&] { return run_plainly(request, wait); };
+      outputs = lanes_ ? lanes_->run_plainly(request, plainly) : plainly();
       plain_use_.count(request);
     }
     wait ? streams_.synchronize() : streams_.lead_caller();
@@ -129,10 +130,8 @@ std::vector<Tensor> Worker::run(const Request& request) {
 
 std::vector<Tensor> Worker::run_for_check(const Request& request) {
   const Turn turn(*this);
-  if (lanes_) {
-    lanes_->expect_plain_run(LaneKey(request));
-  }
-  return session_->run(request);
+  const auto plainly = [&] { return session_->run(request); };
+  return lanes_ ? lanes_->run_plainly(request, plainly) : plainly();
 }
 
 void Worker::warm_up(std::span<const Request> samples) {

@@ -1,0 +1,168 @@
+// Single requests in arrival order through `submit`, against plain ONNX Runtime on batches that
+// were made beforehand. Host to host.
+//
+// Usage: cuda_batching [BUILD [MODEL...]]
+
+#include "throughput.hpp"
+
+namespace shapelane::benchmark {
+namespace {
+
+constexpr Seconds trial(0.3);
+constexpr Seconds round(5);
+constexpr int rounds = 3;
+/// While timed, one value in this many is compared: some for every request, at little cost.
+constexpr std::size_t timed_stride = 997;
+constexpr double most_lone_slowdown = 1.1;
+
+struct Case {
+  std::string_view model;
+  double tolerance;
+  double target{};  ///< Times the pre-sorted baseline; 0 for none.
+
+  bool is_text() const { return !model.starts_with("resnet"); }
+  bool is_half() const { return model.ends_with("fp16"); }
+};
+
+constexpr auto cases = std::to_array<Case>({{"minilm", 2e-3, 1.0},
+                                            {"minilm-fp16", 5e-3, 1.8},
+                                            {"bert-base", 2e-3},
+                                            {"bert-base-fp16", 5e-3},
+                                            {"resnet50", 2e-3},
+                                            {"resnet50-fp16", 5e-3}});
+
+/// Plain ONNX Runtime in the best of the ways that it was tried.
+struct Baseline {
+  void consider(const PlainOrt& session, std::string_view options,
+                const std::vector<Tensors>& requests, std::size_t batch_size,
+                std::initializer_list<int> thread_counts) {
+    const std::vector<Tensors> tried = in_batches(requests, batch_size);
+    for (const int count : thread_counts) {
+      // Once for its caches and its arena.
+      plain_throughput(session, tried, count, trial / 3);
+      if (const double rate = plain_throughput(session, tried, count, trial); rate > best) {
+        *this = {name,  &session,
+                 tried, count,
+                 rate,  fmt::format("batch {}, {} threads{}", batch_size, count, options)};
+      }
+    }
+  }
+
+  std::string_view name;
+  const PlainOrt* plain{};
+  std::vector<Tensors> batches{};
+  int threads{};
+  double best{};
+  std::string how{};
+  std::vector<double> rates{};
+};
+
+std::vector<Tensors> distinct_images() {
+  std::vector<Tensors> requests;
+  for (unsigned seed = 0; seed < 512; ++seed) {
+    requests.push_back({{"pixel_values", made_up(DataType::float32, {1, 3, 224, 224}, seed)}});
+  }
+  return requests;
+}
+
+/// A lone request's time with batching on, over its time with batching off.
+double lone_slowdown(const Session& batching, const Cuda& options, const Tensors& request) {
+  const Session alone(batching.model(), {.providers = {options}});
+  alone.warm_up({request});
+  const std::vector<Timings> timings =
+      race({[&] { alone.run(request); }, [&] { batching.run(request); },
+            [&] { batching.submit(request).get(); }},
+           Seconds(0.75));
+  fmt::print(
+      "  a lone request of {}: {:.3f} ms with batching off, {:.3f} by run, {:.3f} by submit\n",
+      length_of(request), timings[0].median() * 1e3, timings[1].median() * 1e3,
+      timings[2].median() * 1e3);
+  return std::max(timings[1].median(), timings[2].median()) / timings[0].median();
+}
+
+bool measure(const std::filesystem::path& build, const Case& test) {
+  const Model model(build / "models" / test.model / "model.onnx");
+  const std::vector<Tensors> requests =
+      test.is_text() ? read_traffic(build / "models/traffic/paragraphs.txt") : distinct_images();
+  const Cuda options = test.is_text() ? Cuda{} : Cuda{.prefer_nhwc = true};
+  const PlainOrt plain(model, 0, {}, Provider(options).options());
+  const PlainOrt without_cudnn(model, 0, {}, {{"sdpa_kernel", "23"}});
+
+  std::vector<Baseline> baselines = {
+      {"one request a call"}, {"batches of 32 as they come"}, {"sorted beforehand"}};
+  const std::vector<Tensors> sorted = sorted_by_length(requests);
+  const auto search = [&](const PlainOrt& session, std::string_view label) {
+    baselines[0].consider(session, label, requests, 1, {1, 4, 16});
+    baselines[1].consider(session, label, requests, 32, {2, 4, 8, 16});
+    for (const std::size_t size : {32U, 64U, 128U, 256U}) {
+      baselines[2].consider(session, label, sorted, test.is_text() ? size : size / 2,
+                            {2, 4, 8, 16});
+    }
+  };
+  search(plain, "");
+  if (test.is_text() && test.is_half()) {
+    search(without_cudnn, ", sdpa_kernel=23");
+  }
+
+  SessionOptions setup = {.providers = {options}, .batch = "batch_size", .strict = true};
+  if (test.is_text()) {
+    setup.profiles = {Profile::parse("batch_size=1:64:1024,sequence_length=1:48:256")};
+    setup.pad = {"sequence_length"};
+  }
+  const Session session(model, setup);
+  const double warm_up = seconds_for([&] { session.warm_up(requests); });
+  CheckedLoad load(test.is_text() && test.is_half() ? without_cudnn : plain, requests);
+  load.run(session, Seconds(1), 1);
+  load.run(session, Seconds(1), timed_stride);
+
+  std::vector<double> ours;
+  for (int i = 0; i < rounds; ++i) {
+    for (Baseline& baseline : baselines) {
+      baseline.rates.push_back(
+          plain_throughput(*baseline.plain, baseline.batches, baseline.threads, round));
+    }
+    ours.push_back(load.run(session, round, timed_stride));
+  }
+
+  fmt::print("{}\n", test.model);
+  for (const Baseline& baseline : baselines) {
+    fmt::print("  {:<28}{:>9.0f} a second ({})\n", baseline.name, median(baseline.rates),
+               baseline.how);
+  }
+  const double speedup = median(ours) / median(baselines.back().rates);
+  fmt::print("  {:<28}{:>9.0f} a second, {:.2f}x sorted; error {:.1e}; warm-up {:.1f} s\n",
+             "shapelane", median(ours), speedup, load.error(), warm_up);
+  double slowdown =
+      lone_slowdown(session, options, test.is_text() ? sentences(1, 32) : requests.front());
+  if (test.is_text()) {
+    slowdown = std::max(slowdown, lone_slowdown(session, options, sentences(1, 50)));
+  }
+  const bool met = load.error() <= test.tolerance &&
+                   (test.target == 0 || (speedup >= test.target && slowdown <= most_lone_slowdown));
+  fmt::print("  {}\n", !met ? "MISSED" : test.target > 0 ? "met" : "no target");
+  std::fflush(stdout);
+  return met;
+}
+
+std::vector<std::string_view> chosen;
+
+bool all(const std::filesystem::path& build) {
+  if (!announce("cuda")) {
+    return true;
+  }
+  bool met = true;
+  for (const Case& test : cases) {
+    if (chosen.empty() || std::ranges::count(chosen, test.model) > 0) {
+      met &= measure(build, test);
+    }
+  }
+  return met;
+}
+
+}  // namespace
+}  // namespace shapelane::benchmark
+
+int main(int count, char** words) {
+  shapelane::benchmark::chosen.assign(words + std::min(count, 2), words + count);
+  return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
+}

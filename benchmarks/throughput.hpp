@@ -1,0 +1,107 @@
+// Loops traffic through plain ONNX Runtime or a session, as fast as each will take it.
+#pragma once
+
+#include <atomic>
+#include <cmath>
+#include <thread>
+
+#include "traffic.hpp"
+
+namespace shapelane::benchmark {
+
+using Clock = std::chrono::steady_clock;
+
+/// Requests a second, from threads that each take the next of `batches`, in whole passes.
+inline double plain_throughput(const PlainOrt& plain, const std::vector<Tensors>& batches,
+                               int thread_count, Seconds time) {
+  std::vector<std::function<void()>> calls;
+  calls.reserve(batches.size());
+  for (const Tensors& batch : batches) {
+    calls.push_back(plain.bind(batch));
+  }
+  // Sorted batches start cheap, so only a pass that is finished counts fairly.
+  const bool whole_passes = batches.front().begin()->second.shape()[0] > 1;
+  std::atomic<std::size_t> next{};
+  std::atomic<std::size_t> end{SIZE_MAX};
+  std::atomic<std::int64_t> answered{};
+  const Clock::time_point start = Clock::now();
+  {
+    std::vector<std::jthread> threads(static_cast<std::size_t>(thread_count));
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (std::size_t i = next++; i < end; i = next++) {
+          calls[i % calls.size()]();
+          answered += batches[i % calls.size()].begin()->second.shape()[0];
+          if (std::size_t open = SIZE_MAX; Clock::now() - start > time) {
+            end.compare_exchange_strong(open,
+                                        whole_passes ? (i / calls.size() + 1) * calls.size() : i);
+          }
+        }
+      });
+    }
+  }
+  return static_cast<double>(answered) / Seconds(Clock::now() - start).count();
+}
+
+/// Submits requests one by one, in order, and holds each answer to the request's answer alone.
+class CheckedLoad {
+ public:
+  CheckedLoad(const PlainOrt& plain, const std::vector<Tensors>& requests) : requests_(requests) {
+    for (const Tensors& request : requests) {
+      const Tensor& answer = expected_.emplace_back(plain.run(request).begin()->second);
+      scales_.push_back(std::abs(
+          std::ranges::max(answer.values<float>(), {}, [](float v) { return std::abs(v); })));
+    }
+  }
+
+  /// Requests a second, over whole passes. Compares every `stride`-th value of every answer.
+  double run(const Session& session, Seconds time, std::size_t stride) {
+    std::size_t sent = 0;
+    ended_ = 0;
+    stride_ = stride;
+    const Clock::time_point start = Clock::now();
+    for (; sent == 0 || Clock::now() - start < time; sent += requests_.size()) {
+      for (std::size_t i = 0; i < requests_.size(); ++i) {
+        session.submit(requests_[i]).on_done([this, i](const Pending& ended) { check(i, ended); });
+      }
+    }
+    while (ended_ < sent) {
+      std::this_thread::yield();
+    }
+    return static_cast<double>(sent) / Seconds(Clock::now() - start).count();
+  }
+
+  /// The largest so far, relative to an answer's largest value. Infinite after any failure.
+  double error() const { return error_; }
+
+ private:
+  void check(std::size_t request, const Pending& ended) {
+    double error = HUGE_VAL;
+    try {
+      const Tensor answer = ended.get().begin()->second;
+      if (answer.shape() == expected_[request].shape()) {
+        const std::span<const float> got = answer.values<float>();
+        const std::span<const float> wanted = expected_[request].values<float>();
+        float most = 0;
+        for (std::size_t i = (got.size() - 1) % stride_; i < got.size(); i += stride_) {
+          most = std::isfinite(got[i]) ? std::max(most, std::abs(got[i] - wanted[i])) : HUGE_VALF;
+        }
+        error = most / scales_[request];
+      }
+    } catch (const Error& failure) {
+      fmt::print(stderr, "error: {}\n", failure.what());
+    }
+    for (double known = error_; error > known && !error_.compare_exchange_weak(known, error);) {
+    }
+    ++ended_;
+  }
+
+  const std::vector<Tensors>& requests_;
+  std::vector<Tensor> expected_;
+  std::vector<float> scales_;
+  std::size_t stride_{};
+  std::atomic<std::size_t> ended_{};
+  std::atomic<double> error_{};
+};
+
+}  // namespace shapelane::benchmark

@@ -1,0 +1,149 @@
+// Many threads on one session, through the public API. `make sanitize` runs it under
+// ThreadSanitizer too.
+
+#include <deque>
+#include <latch>
+#include <random>
+#include <thread>
+
+#include "../helpers.hpp"
+
+namespace shapelane::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// ThreadSanitizer cannot see the locks of ONNX Runtime's arena and thread pool, so there are none.
+Session open(std::int64_t queue_limit) {
+  return Session(model_file("embedding"),
+                 {.providers = {Cpu{.threads = 1, .arena = false, .workers = 3}},
+                  .profiles = {Profile::parse("N=1:4:16,L=1:8:24")},
+                  .batch = "N",
+                  .pad = {"L"},
+                  .queue_limit = queue_limit});
+}
+
+/// One caller. The model answers each id with twice it and one more, so a mix-up shows.
+class Caller {
+ public:
+  explicit Caller(unsigned seed) : random_(seed) {}
+
+  void send(const Session& session) {
+    // Sometimes too many rows, which is split; too long, which is refused; or no id of the model's.
+    const Shape shape = {chance(30) ? 20 : 1 + pick(2), 1 + pick(25)};
+    Tensor ids(DataType::int64, shape);
+    std::ranges::generate(ids.values<std::int64_t>(), [&] { return pick(100); });
+    if (chance(20)) {
+      ids.values<std::int64_t>()[0] = 100;
+    }
+    RunOptions options{.refuse_when_full = chance(10)};
+    if (chance(10)) {
+      options.deadline = std::chrono::steady_clock::now() + pick(5) * 1ms;
+    }
+    ++sent_;
+    if (chance(8)) {
+      judge(ids, false, [&] { return session.run({{"ids", ids}}, options); });
+      return;
+    }
+    const Pending pending = session.submit({{"ids", ids}}, options);
+    const bool cancelled = chance(5) && pending.cancel();
+    pending.on_done([this, ids, cancelled](const Pending& ended) {
+      judge(ids, cancelled, [&] { return ended.get(); });
+    });
+    if (chance(10)) {
+      EXPECT_TRUE(pending.wait_for(5min));
+    }
+  }
+
+  int sent() const { return sent_; }
+  int ended() const { return ended_; }
+  int answered() const { return answered_; }
+
+ private:
+  std::int64_t pick(unsigned count) { return static_cast<std::int64_t>(random_() % count); }
+  bool chance(unsigned one_in) { return pick(one_in) == 0; }
+
+  void judge(const Tensor& ids, bool cancelled, const std::function<Tensors()>& get) {
+    const bool bad = ids.shape()[1] > 24 || ids.values<std::int64_t>()[0] == 100;
+    try {
+      const Tensor y = get().at("y");
+      std::vector<float> expected;
+      for (const std::int64_t id : ids.values<std::int64_t>()) {
+        expected.insert(expected.end(),
+                        {static_cast<float>(2 * id), static_cast<float>(2 * id + 1)});
+      }
+      EXPECT_TRUE(!bad && !cancelled && values_of(y) == expected);
+      ++answered_;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code() == ErrorCode::cancelled, cancelled);
+      EXPECT_TRUE(error.code() != ErrorCode::failed &&
+                  (bad || error.code() != ErrorCode::bad_input))
+          << error.what();
+    }
+    ++ended_;
+  }
+
+  std::mt19937 random_;
+  int sent_{};
+  std::atomic<int> ended_{};
+  std::atomic<int> answered_{};
+};
+
+TEST(Races, SixtyFourThreadsThatSubmitCancelErrAndCloseLoseAndMixUpNothing) {
+  constexpr unsigned thread_count = 64;
+  for (const std::int64_t queue_limit : {4, 1000}) {
+    Session session = open(queue_limit);
+    std::deque<Caller> callers;
+    std::vector<std::jthread> threads;
+    std::latch half_way(thread_count);
+    for (unsigned seed = 0; seed < thread_count; ++seed) {
+      threads.emplace_back([&, seed, &caller = callers.emplace_back(seed)] {
+        for (int i = 0; i < 100; ++i) {
+          caller.send(session);
+          if (i == 60) {
+            half_way.arrive_and_wait();
+          } else if (i == 90 && seed % 8 == 0) {
+            session.close();
+          } else if (i == static_cast<int>(seed)) {
+            session.report();
+          }
+        }
+      });
+    }
+    threads.clear();
+    for (const Caller& caller : callers) {
+      EXPECT_EQ(caller.ended(), caller.sent());
+      EXPECT_GT(caller.answered(), 15);
+    }
+    EXPECT_EQ(session.report().requests, thread_count * 100);
+    EXPECT_THAT(session.report().warnings, IsEmpty());
+  }
+}
+
+TEST(Races, RequestsOutliveTheirSession) {
+  const Tensors request = {{"ids", Tensor({1, 1}, std::vector<std::int64_t>{3})}};
+  const std::vector<Pending> all = open(8).submit_all(std::vector(100, request));
+  for (const Pending& pending : all) {
+    EXPECT_TRUE(pending.wait_for(0s));
+    EXPECT_FALSE(pending.cancel());
+    EXPECT_THAT(values_of(pending.get().at("y")), ElementsAre(6, 7));
+  }
+}
+
+TEST(Races, ACallbackMayDropTheLastOwnerOfItsSession) {
+  const Tensors request = {{"ids", Tensor({1, 1}, std::vector<std::int64_t>{3})}};
+  auto session = std::make_shared<Session>(open(1000));
+  const std::vector<Pending> all = session->submit_all(std::vector(500, request));
+  for (const Pending& pending : all) {
+    pending.on_done([session](const Pending& /*ended*/) {});
+  }
+  session.reset();
+  for (const Pending& pending : all) {
+    EXPECT_THAT(values_of(pending.get().at("y")), ElementsAre(6, 7));
+  }
+  // The session's own threads end in the background, and the process must not end under them.
+  std::this_thread::sleep_for(200ms);
+}
+
+}  // namespace
+}  // namespace shapelane::test

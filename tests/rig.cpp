@@ -1,0 +1,103 @@
+#include "rig.hpp"
+
+#include "baseline/measure.hpp"
+#include "core/rewrite.hpp"
+#include "providers/compiled/executor.hpp"
+#include "session/checked_setup.hpp"
+#include "support/numeric.hpp"
+
+namespace shapelane::test {
+namespace {
+
+/// ONNX Runtime's CPU kernels, which refuse any shape but the one that they were loaded for.
+class StaticCpu final : public Vendor {
+ public:
+  explicit StaticCpu(const Setup& setup) : setup_(setup) {}
+
+  std::string_view name() const override { return "static-cpu"; }
+  bool needs_static_shapes() const override { return true; }
+  void describe(Report& /*report*/) const override {}
+
+  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
+    Ort::SessionOptions options = session_options(setup_, {});
+    options.SetIntraOpNumThreads(1);
+    auto session =
+        std::make_unique<OrtSession>(setup_, with_inputs(setup_.model, inputs), std::move(options));
+    auto& placement = const_cast<Placement&>(session->placement());
+    std::swap(placement.accelerator, placement.cpu);
+    return session;
+  }
+
+ private:
+  const Setup& setup_;
+};
+
+/// The CPU, with a GPU's taste for a few shapes and for lending its outputs.
+class LikeGpu final : public Executor {
+ public:
+  explicit LikeGpu(const Setup& setup) : cpu_(open_cpu(setup)) {}
+
+  const Placement& placement() const override { return cpu_->placement(); }
+  Appetite appetite() const override { return {Appetite::NewShapes::recorded, 2}; }
+  Reference* reference() override { return cpu_->reference(); }
+  bool lends_outputs() const override { return true; }
+  std::vector<Tensor> run(const Request& request) override { return cpu_->run(request); }
+  void warm_up(std::span<const Request> samples) override { cpu_->warm_up(samples); }
+  void describe(Report& report) const override { cpu_->describe(report); }
+
+ private:
+  std::unique_ptr<Executor> cpu_;
+};
+
+Setup& checked(Setup& setup) {
+  check_setup(setup);
+  return setup;
+}
+
+}  // namespace
+
+std::unique_ptr<Executor> open_cpu(const Setup& setup) {
+  return cpu_backend().open(setup, {{{"threads", "1"}}, {}});
+}
+
+std::unique_ptr<Executor> open_static(const Setup& setup) {
+  return open_compiled(setup, std::make_unique<StaticCpu>(setup));
+}
+
+std::unique_ptr<Executor> open_like_gpu(const Setup& setup) {
+  return std::make_unique<LikeGpu>(setup);
+}
+
+std::unique_ptr<Executor> open_cuda(const Setup& setup) {
+  return cuda_backend().open(setup, {{{"use_tf32", "0"}}, {}});
+}
+
+Rig::Rig(const std::string& model, const SessionOptions& options, const Open& open)
+    : alone_(model_file(model), {.providers = {Cpu{.threads = 1}}}),
+      setup_(alone_.model(), options),
+      executor_(open(checked(setup_))),
+      router_(setup_, *executor_, "rig") {}
+
+Report Rig::report() const {
+  Report report;
+  router_.describe(report);
+  return report;
+}
+
+void Rig::expect_solo_answers(const std::vector<Tensors>& requests) {
+  const std::vector<Pending> all = router_.submit_all(requests, {});
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    ASSERT_LE(relative_error(all[i].get().at("y"), alone(requests[i])), 1e-5)
+        << "request " << i << '\n'
+        << report();
+  }
+}
+
+Tensors sequence(std::int64_t length, float shift, std::int64_t batch, unsigned seed) {
+  Tensor x =
+      made_up(DataType::float32, {batch, length, 2}, static_cast<unsigned>(length) + 100 * seed);
+  std::ranges::for_each(x.values<float>(), [&](float& value) { value += shift; });
+  return {{"x", x}, {"mask", ones(DataType::int64, {batch, length})}};
+}
+
+}  // namespace shapelane::test
