@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from make_models import model, node
+from building import model, node
 
 REQUESTS = [{"x": np.ones((2, 32), np.float32)}]
 PLAN = Path("moved größe/plan.json")
@@ -46,7 +46,9 @@ def test_a_folder_for_two_chips_moves_and_needs_no_onnx_file(shapelane):
         assert report["device"].endswith(device)
     error = run(shapelane, *chip("SM8550"), status=1)["error"]
     assert "device: 'SM8550' here, but compiled for 'SM8" in error
-    assert "needs the compiled model's ONNX" in run(shapelane, "--provider", "cpu", status=1)["error"]
+    assert (
+        "needs the compiled model's ONNX" in run(shapelane, "--provider", "cpu", status=1)["error"]
+    )
 
 
 def test_another_runtime_rebuilds_or_says_what_differs(shapelane, monkeypatch):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from make_models import model, node
+from building import model, node
 
 GIB = 1 << 30
 
@@ -75,7 +75,10 @@ INPUTS = {
     "tensor bytes": (lambda: sparse("x.npy", npy_header((3 * GIB,)), 12 * GIB), "limit"),
     "text elements": (lambda: sparse("x.npy", npy_header((GIB,), "|S1"), GIB), "limit"),
     "npy rank": (lambda: sparse("x.npy", npy_header((1,) * 65), 4), "65 axes, but the limit"),
-    "npy header": (lambda: sparse("x.npy", b"\x93NUMPY\2\0" + struct.pack("<I", GIB), GIB), "limit"),
+    "npy header": (
+        lambda: sparse("x.npy", b"\x93NUMPY\2\0" + struct.pack("<I", GIB), GIB),
+        "limit",
+    ),
     "unpacked npz": (lambda: bomb((3 * GIB,), 12 * GIB), "unpacked, it has"),
     "npz beyond its header": (lambda: bomb((1,), GIB), "more data follows"),
     "npz beyond its size": (lambda: bomb((1,), GIB, stated=4), "damaged"),
