@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "cache/verdict_store.hpp"
 #include "session/router.hpp"
 #include "session/samples.hpp"
 #include "session/selection.hpp"
@@ -13,11 +14,20 @@ struct Session::Impl {
   Impl(const Model& model, const SessionOptions& options)
       : setup(model, options),
         selection(select_provider(setup, check_setup(setup))),
-        router(setup, *selection.executor, selection.report.provider) {}
+        router(setup, *selection.executor, selection.report.provider) {
+    if (router.judge().merges() || router.judge().pads()) {
+      Report report = selection.report;
+      selection.executor->describe(report);
+      if (const std::string saved = verdicts.emplace(setup, report).load(); !saved.empty()) {
+        router.judge().restore(saved);
+      }
+    }
+  }
 
   Setup setup;
   Selection selection;
   Router router;
+  std::optional<VerdictStore> verdicts;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
@@ -59,7 +69,12 @@ std::vector<Pending> Session::submit_all(std::vector<Tensors> requests,
   return impl_->router.submit_all(std::move(requests), options);
 }
 
-void Session::close() { impl_->router.dispatcher().close(); }
+void Session::close() {
+  impl_->router.dispatcher().close();
+  if (impl_->verdicts && impl_->router.judge().runs() > 0) {
+    impl_->verdicts->save(impl_->router.judge().save());
+  }
+}
 
 void Session::warm_up() const {
   try {
