@@ -120,18 +120,19 @@ def test_verdicts_on_padding_travel_with_the_folder(shapelane):
     rng = np.random.default_rng(0)
     requests = [
         {"x": rng.uniform(1, 2, (1, n, 2)).astype("f"), "mask": np.ones((1, n), np.int64)}
-        for n in [3, 4, 5, 6, 7, 2, 5, 3]
+        for n in [3, 8]
     ]
     setup = ["--provider", "qnn", "--profile", "N=1,L=2:8:8", "--pad", "L"]
-    result = compile_and_move(shapelane, "masked_sum", *setup)
+    result = compile_and_move(shapelane, "unmasked_mean", *setup)
     assert "first checks run at start" in result["notes"][0]
     Path("source.onnx").unlink()
     _, unjudged = shapelane.run_each(PLAN, requests, "--no-cache")
     result = shapelane.json("compile", PLAN, "requests", "-o", PLAN.parent)
     assert [entry["holds"] for entry in result["entries"]] == ["context", "verdicts"]
     _, judged = shapelane.run_each(PLAN, requests, "--no-cache")
-    assert (judged["cache"], judged["warnings"]) == ("hit", [])
-    assert judged["warm_up_runs"] < unjudged["warm_up_runs"] / 2
+    assert "padding is not safe" in result["warnings"][0]
+    assert "padding is not safe" in judged["warnings"][0]
+    assert judged["warm_up_runs"] == 0 < unjudged["warm_up_runs"]
 
 
 def test_a_failure_leaves_the_folder_as_it_was(shapelane):

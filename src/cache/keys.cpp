@@ -129,7 +129,7 @@ void warn_unwritten(const Setup& setup, const Store& store, std::string_view cau
   setup.journal.warn(
       fmt::format("the next start will be as slow, as the cache {} cannot be written: {}\n"
                   "  name another folder with --cache, or do without by --no-cache",
-                  quote_path(store.folder()), cause.substr(0, cause.find('\n'))));
+                  quote_path(store.folder()), trim(split(trim(cause), '\n').back())));
 }
 
 }  // namespace shapelane::cache

@@ -15,6 +15,9 @@ std::filesystem::path default_cache_folder() {
 
 std::vector<CacheEntry> list_cache(const std::filesystem::path& folder) {
   std::vector<CacheEntry> entries;
+  if (folder.empty()) {
+    return entries;
+  }
   for (cache::Entry& entry : cache::Store(folder).list()) {
     entries.push_back({.folder = entry.folder,
                        .holds = entry.key.empty() ? "damaged" : entry.key["holds"],
@@ -29,6 +32,9 @@ std::vector<CacheEntry> list_cache(const std::filesystem::path& folder) {
 }
 
 void clear_cache(const std::filesystem::path& folder) {
+  if (folder.empty()) {
+    return;
+  }
   const cache::Store store(folder);
   if (store.has(cache::outline_key)) {
     fail(ErrorCode::bad_setup,

@@ -166,7 +166,24 @@ class Compiler {
     note_libraries(ort, {});
   }
 
-  std::vector<fs::path> libraries() const { return {libraries_.begin(), libraries_.end()}; }
+  /// Once the parts are in their place.
+  Compilation result() const {
+    std::vector<CacheEntry> entries = list_cache(folder_ / store_name);
+    std::erase_if(entries, [](const CacheEntry& entry) { return entry.holds == "outline"; });
+    std::ranges::reverse(entries);
+    Report report;
+    setup_.journal.copy_to(report);
+    for (const std::string& warning : sample_warnings_) {
+      if (std::ranges::count(report.warnings, warning) == 0) {
+        report.warnings.push_back(warning);
+      }
+    }
+    return {folder_ / plan_name,
+            entries,
+            {libraries_.begin(), libraries_.end()},
+            report.warnings,
+            report.notes};
+  }
 
  private:
   Provider& next_named_provider() {
@@ -199,7 +216,7 @@ class Compiler {
   }
 
   /// On the first provider that runs here, or else the CPU. The verdicts end up in `scratch`.
-  void run_samples(const std::vector<Tensors>& samples, const fs::path& scratch) const {
+  void run_samples(const std::vector<Tensors>& samples, const fs::path& scratch) {
     SessionOptions options = plan_.options;
     options.providers.emplace_back(options.providers.empty() ? "auto" : "cpu");
     options.compiled_folder = loads_here_ ? store_.folder() : fs::path();
@@ -212,6 +229,7 @@ class Compiler {
       about(fmt::format("sample {}", ++number), [&] { answer.get(); });
     }
     session.close();
+    sample_warnings_ = session.report().warnings;
   }
 
   fs::path copy_in(const fs::path& file, const fs::path& place) const {
@@ -245,6 +263,7 @@ class Compiler {
   std::string why_model_;  ///< Why the folder cannot do without the ONNX file, if it cannot.
   bool loads_here_{true};
   std::set<fs::path> libraries_;
+  std::vector<std::string> sample_warnings_;
 };
 
 Compilation compile_into(Setup& setup, const std::vector<Candidate>& candidates,
@@ -265,12 +284,7 @@ Compilation compile_into(Setup& setup, const std::vector<Candidate>& candidates,
       fs::rename(stage.path() / part, folder / part);
     }
   }
-  std::vector<CacheEntry> entries = list_cache(folder / store_name);
-  std::erase_if(entries, [](const CacheEntry& entry) { return entry.holds == "outline"; });
-  std::ranges::reverse(entries);
-  Report report;
-  setup.journal.copy_to(report);
-  return {folder / plan_name, entries, compiler.libraries(), report.warnings, report.notes};
+  return compiler.result();
 }
 
 }  // namespace
