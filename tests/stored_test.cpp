@@ -53,6 +53,12 @@ TEST(Stored, ACompiledFolderRunsOrSaysWhichVersionDiffers) {
   }
 }
 
+TEST(Stored, AVerdictStandsBeforeAnyRequest) {
+  const Plan plan = Plan::load(stored("verdicts-1/plan.json"));
+  EXPECT_THAT(Session(plan.model, plan.options).report().warnings,
+              ElementsAre(HasSubstr("merging is not safe")));
+}
+
 TEST(Store, NoFlippedByteGoesUnseen) {
   const cache::Store store(scratch_folder());
   const cache::Key key = {{"holds", "a test"}};

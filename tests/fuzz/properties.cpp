@@ -82,7 +82,11 @@ void check_printing(const Profile& profile) {
 void check_profile(std::string_view text) {
   const Profile profile = Profile::parse(text);
   check_printing(profile);
-  check_printing(profile.resolve(the_model()));
+  try {
+    check_printing(profile.resolve(the_model()));
+  } catch (const Error&) {
+    // It need not suit this model.
+  }
 }
 
 /// The lists for min, opt and max, a line each.
@@ -160,7 +164,7 @@ std::span<const Target> targets() {
   static const std::vector<Target> all = {
       {"shapes",
        check_shapes,
-       {"x:1x3,'a,b:0':1\nx:2x3,a*:2,size:2x3\nx:4x3", "\nx:1x3,x:2x3", "*:scalar"}},
+       {"x:1x3,'a,b:0':1\nx:2x3,a*:2,size:2x3\nx:4x3", "\nx:1x3,x:2x3", "a*:scalar"}},
       {"profile",
        check_profile,
        {"N=1:8:64,size=values(1x1:2x3:8x8)",
