@@ -33,25 +33,22 @@ constexpr auto cases = std::to_array<Case>({{"minilm", 2e-3, 1.0},
 
 /// Plain ONNX Runtime in the best of the ways that it was tried.
 struct Baseline {
-  void consider(const PlainOrt& session, std::string_view options,
+  void consider(std::span<const PlainOrt> sessions, std::string_view options,
                 const std::vector<Tensors>& requests, std::size_t batch_size,
-                std::initializer_list<int> thread_counts) {
-    const std::vector<Tensors> tried = in_batches(requests, batch_size);
-    for (const int count : thread_counts) {
-      // Once for its caches and its arena.
-      plain_throughput(session, tried, count, trial / 3);
-      if (const double rate = plain_throughput(session, tried, count, trial); rate > best) {
-        *this = {name,  &session,
-                 tried, count,
-                 rate,  fmt::format("batch {}, {} threads{}", batch_size, count, options)};
+                std::initializer_list<std::size_t> thread_counts) {
+    const std::vector<Tensors> batches = in_batches(requests, batch_size);
+    for (const std::size_t threads : thread_counts) {
+      auto tried = std::make_unique<PlainLoad>(sessions, batches, threads, sessions.size() > 1);
+      tried->run(trial / 3);
+      if (const double rate = tried->run(trial); rate > best) {
+        *this = {name, std::move(tried), rate,
+                 fmt::format("batch {}, {} threads{}", batch_size, threads, options)};
       }
     }
   }
 
   std::string_view name;
-  const PlainOrt* plain{};
-  std::vector<Tensors> batches{};
-  int threads{};
+  std::unique_ptr<PlainLoad> load{};
   double best{};
   std::string how{};
   std::vector<double> rates{};
@@ -85,23 +82,29 @@ bool measure(const std::filesystem::path& build, const Case& test) {
   const std::vector<Tensors> requests =
       test.is_text() ? read_traffic(build / "models/traffic/paragraphs.txt") : distinct_images();
   const Cuda options = test.is_text() ? Cuda{} : Cuda{.prefer_nhwc = true};
-  const PlainOrt plain(model, 0, {}, Provider(options).options());
-  const PlainOrt without_cudnn(model, 0, {}, {{"sdpa_kernel", "23"}});
+  // cuDNN's attention compiles for each new shape, thread and stream, which stalls a shared
+  // session.
+  const bool attends_in_half = test.is_text() && test.is_half();
+  const PlainOrt plain(
+      model, 0, {},
+      attends_in_half ? OptionMap{{"sdpa_kernel", "23"}} : Provider(options).options());
+  const std::string_view label = attends_in_half ? ", sdpa_kernel=23" : "";
 
-  std::vector<Baseline> baselines = {
-      {"one request a call"}, {"batches of 32 as they come"}, {"sorted beforehand"}};
+  std::array<Baseline, 3> baselines = {
+      {{"one request a call"}, {"batches of 32 as they come"}, {"sorted beforehand"}}};
   const std::vector<Tensors> sorted = sorted_by_length(requests);
-  const auto search = [&](const PlainOrt& session, std::string_view label) {
-    baselines[0].consider(session, label, requests, 1, {1, 4, 16});
-    baselines[1].consider(session, label, requests, 32, {2, 4, 8, 16});
-    for (const std::size_t size : {32U, 64U, 128U, 256U}) {
-      baselines[2].consider(session, label, sorted, test.is_text() ? size : size / 2,
-                            {2, 4, 8, 16});
+  baselines[0].consider({&plain, 1}, label, requests, 1, {1, 4, 16});
+  baselines[1].consider({&plain, 1}, label, requests, 32, {2, 4, 8, 16});
+  for (const std::size_t size : {32U, 64U, 128U, 256U}) {
+    baselines[2].consider({&plain, 1}, label, sorted, test.is_text() ? size : size / 2,
+                          {2, 4, 8, 16});
+  }
+  if (attends_in_half) {
+    std::vector<PlainOrt> own;
+    std::generate_n(std::back_inserter(own), 4, [&] { return PlainOrt(model, 0); });
+    for (const std::size_t size : {64U, 128U}) {
+      baselines[2].consider(own, ", a session each", sorted, size, {own.size()});
     }
-  };
-  search(plain, "");
-  if (test.is_text() && test.is_half()) {
-    search(without_cudnn, ", sdpa_kernel=23");
   }
 
   SessionOptions setup = {.providers = {options}, .batch = "batch_size", .strict = true};
@@ -111,15 +114,14 @@ bool measure(const std::filesystem::path& build, const Case& test) {
   }
   const Session session(model, setup);
   const double warm_up = seconds_for([&] { session.warm_up(requests); });
-  CheckedLoad load(test.is_text() && test.is_half() ? without_cudnn : plain, requests);
+  CheckedLoad load(plain, requests);
   load.run(session, Seconds(1), 1);
   load.run(session, Seconds(1), timed_stride);
 
   std::vector<double> ours;
   for (int i = 0; i < rounds; ++i) {
     for (Baseline& baseline : baselines) {
-      baseline.rates.push_back(
-          plain_throughput(*baseline.plain, baseline.batches, baseline.threads, round));
+      baseline.rates.push_back(baseline.load->run(round));
     }
     ours.push_back(load.run(session, round, timed_stride));
   }

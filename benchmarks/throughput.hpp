@@ -5,43 +5,76 @@
 #include <cmath>
 #include <thread>
 
+#include "support/home_thread.hpp"
 #include "traffic.hpp"
 
 namespace shapelane::benchmark {
 
 using Clock = std::chrono::steady_clock;
 
-/// Requests a second, from threads that each take the next of `batches`, in whole passes.
-inline double plain_throughput(const PlainOrt& plain, const std::vector<Tensors>& batches,
-                               int thread_count, Seconds time) {
-  std::vector<std::function<void()>> calls;
-  calls.reserve(batches.size());
-  for (const Tensors& batch : batches) {
-    calls.push_back(plain.bind(batch));
-  }
-  // Sorted batches start cheap, so only a pass that is finished counts fairly.
-  const bool whole_passes = batches.front().begin()->second.shape()[0] > 1;
-  std::atomic<std::size_t> next{};
-  std::atomic<std::size_t> end{SIZE_MAX};
-  std::atomic<std::int64_t> answered{};
-  const Clock::time_point start = Clock::now();
-  {
-    std::vector<std::jthread> threads(static_cast<std::size_t>(thread_count));
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        for (std::size_t i = next++; i < end; i = next++) {
-          calls[i % calls.size()]();
-          answered += batches[i % calls.size()].begin()->second.shape()[0];
-          if (std::size_t open = SIZE_MAX; Clock::now() - start > time) {
-            end.compare_exchange_strong(open,
-                                        whole_passes ? (i / calls.size() + 1) * calls.size() : i);
-          }
-        }
-      });
+/// Threads that each take the next of some batches. They last from run to run, and so does all that
+/// ONNX Runtime caches for them.
+class PlainLoad {
+ public:
+  /// Thread i uses session i, round and round. Each first runs every batch, if `warm`.
+  PlainLoad(std::span<const PlainOrt> sessions, std::vector<Tensors> batches, std::size_t threads,
+            bool warm)
+      : batches_(std::move(batches)), threads_(threads) {
+    for (std::size_t thread = 0; thread < threads; ++thread) {
+      for (const Tensors& batch : batches_) {
+        threads_[thread].calls.push_back(sessions[thread % sessions.size()].bind(batch));
+      }
     }
+    on_each([&](const Calls& calls) {
+      std::ranges::for_each(std::span(calls).first(warm ? calls.size() : 1),
+                            [](const auto& call) { call(); });
+    });
   }
-  return static_cast<double>(answered) / Seconds(Clock::now() - start).count();
-}
+
+  /// Requests a second.
+  double run(Seconds time) {
+    // Sorted batches start cheap, so only a pass that is finished counts fairly.
+    const std::size_t pass = rows_of(0) > 1 ? batches_.size() : 1;
+    std::atomic<std::size_t> next{};
+    std::atomic<std::size_t> end{SIZE_MAX};
+    std::atomic<std::int64_t> answered{};
+    const Clock::time_point start = Clock::now();
+    on_each([&](const Calls& calls) {
+      for (std::size_t i = next++; i < end; i = next++) {
+        calls[i % calls.size()]();
+        answered += rows_of(i % calls.size());
+        if (std::size_t open = SIZE_MAX; Clock::now() - start > time) {
+          end.compare_exchange_strong(open, (next + pass - 1) / pass * pass);
+        }
+      }
+    });
+    return static_cast<double>(answered) / Seconds(Clock::now() - start).count();
+  }
+
+ private:
+  using Calls = std::vector<std::function<void()>>;
+
+  struct Thread {
+    Calls calls;
+    HomeThread home;
+  };
+
+  std::int64_t rows_of(std::size_t batch) const {
+    return batches_[batch].begin()->second.shape()[0];
+  }
+
+  void on_each(const std::function<void(const Calls&)>& work) {
+    std::vector<std::future<void>> all;
+    for (Thread& thread : threads_) {
+      all.push_back(
+          std::async(std::launch::async, [&] { thread.home.run([&] { work(thread.calls); }); }));
+    }
+    std::ranges::for_each(all, &std::future<void>::get);
+  }
+
+  std::vector<Tensors> batches_;
+  std::vector<Thread> threads_;
+};
 
 /// Submits requests one by one, in order, and holds each answer to the request's answer alone.
 class CheckedLoad {
@@ -89,7 +122,9 @@ class CheckedLoad {
         error = most / scales_[request];
       }
     } catch (const Error& failure) {
-      fmt::print(stderr, "error: {}\n", failure.what());
+      if (std::isfinite(error_)) {
+        fmt::print(stderr, "error: {}\n", failure.what());
+      }
     }
     for (double known = error_; error > known && !error_.compare_exchange_weak(known, error);) {
     }

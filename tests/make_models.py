@@ -185,6 +185,12 @@ MODELS = {
         {"y": ["N", 512]},
         {"w": np.ones((512, 512), "f")},
     ),
+    "fused_attention": model(
+        [node("Attention", ["x", "w", "b", "length"], ["y"], domain="com.microsoft", num_heads=4)],
+        {"x": (TensorProto.FLOAT16, ["N", "L", 128]), "length": (TensorProto.INT32, ["N"])},
+        {"y": (TensorProto.FLOAT16, ["N", "L", 128])},
+        {"w": np.tile(np.eye(128, dtype="f2"), 3), "b": np.zeros(384, "f2")},
+    ),
     "around_custom_op": model(
         [
             node("Add", ["x", "x"], ["twice"]),

@@ -18,7 +18,9 @@ void run_batch(const Layout& layout, Executor& executor, const Target& target, s
   Piece piece(layout, *target.job, 0, target.sizes);
   Job* const job = piece.job();
   const Batch batch(layout, {&job, 1}, rows, target.sizes, {});
-  executor.warm_up({&batch.request(), 1});
+  Request request = batch.request();
+  request.crowded = rows >= layout.rows_for(*job, target.sizes).most;
+  executor.warm_up({&request, 1});
 }
 
 /// From the largest down.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "core/weights.hpp"
 #include "providers/cuda/worker.hpp"
 #include "runtime/ort_errors.hpp"
 #include "support/text.hpp"
@@ -28,6 +29,24 @@ std::vector<Gpu> chosen_gpus(const Settings& settings) {
     gpus.emplace_back(static_cast<int>(index));
   }
   return gpus;
+}
+
+/// On Hopper, ONNX Runtime 1.32 gives 16-bit attention to cuDNN, whose kernels are the fastest but
+/// take some 60 ms to compile for each new shape. So only lanes use them, and the rest of the work
+/// goes to a stand-in that has these other kernels.
+constexpr const char* attention_without_cudnn = "23";
+
+bool needs_stand_in(const Setup& setup, const Settings& settings) {
+  const auto attends = [](const Graph::Node& node) {
+    return node.op.ends_with("Attention") || node.op == "Softmax";
+  };
+  const auto is_half = [](const Weight& weight) {
+    return is_float(weight.type()) && bits_of(weight.type()) == 16;
+  };
+  return (!setup.batched.empty() || !setup.padded.empty()) &&
+         !provider_options(settings.options, settings.raw).contains("sdpa_kernel") &&
+         std::ranges::any_of(setup.model.impl().graph.nodes, attends) &&
+         std::ranges::any_of(weights_of(setup.model), is_half);
 }
 
 /// Spreads requests over the workers of one or more GPUs.
@@ -76,15 +95,22 @@ class CudaExecutor final : public Executor, Reference {
   bool lends_outputs() const override { return first().has_lanes() && pinned_.can_lend(); }
 
   std::vector<Tensor> run(const Request& request) override {
-    return Claim(*this, request)->run(request);
+    Claim claim(*this, request);
+    if (claim->stand_in == nullptr) {
+      return claim->worker->run(request);
+    }
+    std::optional<std::vector<Tensor>> outputs = claim->worker->replay(request);
+    return outputs ? std::move(*outputs) : claim->stand_in->run(request);
   }
 
   void warm_up(std::span<const Request> samples) override {
+    // Where lanes are slow to make, all but the first worker get only those of full batches.
     std::vector<std::future<void>> others;
     for (Seat& seat : seats_) {
-      if (&seat != &seats_.front() && std::ranges::all_of(samples, [&](const Request& sample) {
-            return suits(seat, sample);
-          })) {
+      const auto concerns_it = [&](const Request& sample) {
+        return suits(seat, sample) && (sample.crowded || stand_ins_.empty());
+      };
+      if (&seat != &seats_.front() && std::ranges::all_of(samples, concerns_it)) {
         others.push_back(
             std::async(std::launch::async, [&seat, samples] { seat.worker->warm_up(samples); }));
       }
@@ -108,6 +134,9 @@ class CudaExecutor final : public Executor, Reference {
     for (const Seat& seat : seats_) {
       seat.worker->add_to(tally);
     }
+    for (const std::unique_ptr<Worker>& stand_in : stand_ins_) {
+      stand_in->add_to(tally);
+    }
     report.executions = tally.executions;
     report.warm_up_runs = tally.warm_up_runs;
     report.lanes = {tally.plain.describe("plain", "any")};
@@ -119,6 +148,7 @@ class CudaExecutor final : public Executor, Reference {
  private:
   struct Seat {
     std::unique_ptr<Worker> worker;
+    Worker* stand_in{};
     std::size_t claims{};
   };
 
@@ -140,7 +170,7 @@ class CudaExecutor final : public Executor, Reference {
       --seat_->claims;
     }
 
-    Worker* operator->() const { return seat_->worker.get(); }
+    const Seat* operator->() const { return seat_; }
 
    private:
     std::mutex& mutex_;
@@ -148,7 +178,8 @@ class CudaExecutor final : public Executor, Reference {
   };
 
   std::vector<Tensor> run_for_check(const Request& request) override {
-    return Claim(*this, request)->run_for_check(request);
+    return stand_ins_.empty() ? Claim(*this, request)->worker->run_for_check(request)
+                              : stand_ins_.front()->run_for_check(request);
   }
 
   std::vector<TensorInfo> inferred_outputs() const override {
@@ -171,24 +202,36 @@ class CudaExecutor final : public Executor, Reference {
   /// The GPUs take turns in the list, so that a second batch goes to a second GPU.
   void load() {
     seats_.clear();
+    stand_ins_.clear();
     weights_.clear();
-    for (std::size_t i = 0; i < gpus_.size() && per_gpu_ > 1; ++i) {
-      weights_.emplace_back(setup_.model, settings_, gpus_[i]);
+    const bool stand_in = needs_stand_in(setup_, settings_);
+    const std::size_t sessions = per_gpu_ + (stand_in ? 1 : 0);
+    for (std::size_t gpu = 0; gpu < gpus_.size() && sessions > 1; ++gpu) {
+      weights_.emplace_back(setup_.model, settings_, gpus_[gpu]);
     }
     for (std::size_t round = 0; round < per_gpu_ && (round == 0 || first().is_one_at_a_time());
          ++round) {
-      for (std::size_t i = 0; i < gpus_.size(); ++i) {
-        const SharedWeights* const weights = weights_.empty() ? nullptr : &weights_[i];
-        seats_.push_back({std::make_unique<Worker>(setup_, settings_for(gpus_[i], weights),
-                                                   gpus_[i], pinned_, weights)});
+      for (std::size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
+        seats_.push_back({load_worker(gpu, sessions, Worker::Role::regular)});
       }
+    }
+    for (std::size_t gpu = 0; gpu < gpus_.size() && stand_in && first().has_lanes(); ++gpu) {
+      stand_ins_.push_back(load_worker(gpu, sessions, Worker::Role::stand_in));
+    }
+    for (std::size_t i = 0; i < seats_.size() && !stand_ins_.empty(); ++i) {
+      seats_[i].stand_in = stand_ins_[i % gpus_.size()].get();
     }
   }
 
-  /// The memory limit is for a whole GPU, so each arena gets a share of what the weights leave.
-  Settings settings_for(const Gpu& gpu, const SharedWeights* weights) const {
+  std::unique_ptr<Worker> load_worker(std::size_t gpu, std::size_t sessions,
+                                      Worker::Role role) const {
+    const SharedWeights* const weights = weights_.empty() ? nullptr : &weights_[gpu];
     Settings settings = settings_;
-    settings.options["device_id"] = std::to_string(gpu.index());
+    settings.options["device_id"] = std::to_string(gpus_[gpu].index());
+    if (role == Worker::Role::stand_in) {
+      settings.options["sdpa_kernel"] = attention_without_cudnn;
+    }
+    // The memory limit is for a whole GPU, so each session gets a share of what the weights leave.
     if (const auto limit = integer_option(settings.options, "gpu_mem_limit");
         limit && weights != nullptr) {
       const std::int64_t left = *limit - static_cast<std::int64_t>(weights->bytes());
@@ -196,9 +239,10 @@ class CudaExecutor final : public Executor, Reference {
         fail(ErrorCode::failed, "the weights alone take more memory than gpu_mem_limit");
       }
       settings.options["gpu_mem_limit"] =
-          std::to_string(left / static_cast<std::int64_t>(per_gpu_));
+          std::to_string(left / static_cast<std::int64_t>(sessions));
     }
-    return settings;
+    return std::make_unique<Worker>(setup_, std::move(settings), gpus_[gpu], pinned_, weights,
+                                    role);
   }
 
   const Setup& setup_;
@@ -207,6 +251,7 @@ class CudaExecutor final : public Executor, Reference {
   std::size_t per_gpu_{};
   PinnedPool pinned_;
   std::deque<SharedWeights> weights_;
+  std::vector<std::unique_ptr<Worker>> stand_ins_;
   std::mutex mutex_;
   std::vector<Seat> seats_;
 };

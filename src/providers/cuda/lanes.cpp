@@ -10,6 +10,8 @@ namespace {
 
 /// Above this, copies dwarf the launches that a graph saves, and pinned memory is scarce.
 constexpr std::size_t most_staged_bytes = std::size_t{256} << 20U;
+/// A merged batch gains little from a graph and is slow to record, so it must come more often.
+constexpr std::uint32_t sightings_to_record_a_batch = 24;
 constexpr int most_failures_in_a_row = 3;
 
 std::size_t input_bytes(const Request& request) {
@@ -22,8 +24,9 @@ std::size_t input_bytes(const Request& request) {
 
 }  // namespace
 
-Lanes::Lanes(LaneResources resources, std::size_t capacity, Journal& journal)
+Lanes::Lanes(LaneResources resources, Plain plain, std::size_t capacity, Journal& journal)
     : resources_(std::move(resources)),
+      plain_(std::move(plain)),
       capacity_(capacity),
       journal_(journal),
       too_large_(most_staged_bytes) {}
@@ -33,9 +36,8 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
   popularity_.count(key);
   auto slot = slots_.find(key);
   if (slot == slots_.end() || !slot->second.lane) {
-    if (capturing_ && input_bytes(request) < too_large_ &&
-        (slot != slots_.end() || (popularity_.recurs(key) && make_room(key)))) {
-      prepare(key, request);
+    if (deserves_lane(key, request)) {
+      at_home([&] { prepare(key, request); });
     }
     slot = slots_.find(key);
     if (slot == slots_.end() || !slot->second.lane) {
@@ -52,7 +54,7 @@ void Lanes::warm_up(std::span<const Request> samples) {
   // All of them before any capture, so that a large sample does not make a small one's lane stale.
   for (const Request& sample : samples) {
     if (high_water_.is_passed_by(LaneKey(sample))) {
-      run_for_reference(sample);
+      at_home([&] { run_for_reference(sample); });
     }
   }
   for (const Request& sample : samples) {
@@ -60,7 +62,7 @@ void Lanes::warm_up(std::span<const Request> samples) {
     const auto slot = slots_.find(key);
     const bool wanted = slot == slots_.end() ? slots_.size() < capacity_ : !slot->second.lane;
     if (capturing_ && wanted && input_bytes(sample) < too_large_) {
-      prepare(key, sample);
+      at_home([&] { prepare(key, sample); });
     }
   }
 }
@@ -74,18 +76,18 @@ void Lanes::add_to(Tally& tally) const {
   tally.warm_up_runs += warm_up_runs_;
 }
 
-std::vector<Tensor> Lanes::run_plainly(const Request& request,
-                                       const std::function<std::vector<Tensor>()>& run) {
+std::vector<Tensor> Lanes::run_plainly(const Request& request) {
   const LaneKey key(request);
   if (!high_water_.is_passed_by(key)) {
-    return run();
+    return plain_(request);
   }
   // Some kernels keep a buffer between runs, and free it for a larger one when sizes grow (in
   // ONNX Runtime 1.32, the vector of ones that broadcasts a bias). A graph would keep reading it.
   for (auto& [held, slot] : slots_) {
     slot.lane.reset();
+    slot.misses = 0;
   }
-  std::vector<Tensor> outputs = run();
+  std::vector<Tensor> outputs = plain_(request);
   // Only now: a run that fails may not have reached such a kernel.
   high_water_.raise(key);
   return outputs;
@@ -93,7 +95,19 @@ std::vector<Tensor> Lanes::run_plainly(const Request& request,
 
 std::vector<Tensor> Lanes::run_for_reference(const Request& request) {
   ++warm_up_runs_;
-  return run_plainly(request, [&] { return resources_.session.run(to_host(request)); });
+  return run_plainly(to_host(request));
+}
+
+bool Lanes::deserves_lane(const LaneKey& key, const Request& request) {
+  if (!capturing_ || input_bytes(request) >= too_large_) {
+    return false;
+  }
+  const bool merged = request.load.requests > 1;
+  if (const auto stale = slots_.find(key); stale != slots_.end()) {
+    return !merged || ++stale->second.misses >= sightings_to_record_a_batch;
+  }
+  return (merged ? popularity_.of(key) >= sightings_to_record_a_batch : popularity_.recurs(key)) &&
+         make_room(key);
 }
 
 bool Lanes::make_room(const LaneKey& key) {
@@ -107,6 +121,13 @@ bool Lanes::make_room(const LaneKey& key) {
   }
   slots_.erase(coldest);
   return true;
+}
+
+void Lanes::at_home(const std::function<void()>& work) {
+  home_.run([&] {
+    const Gpu::Current current(resources_.streams.gpu());
+    work();
+  });
 }
 
 void Lanes::prepare(const LaneKey& key, const Request& request) {

@@ -11,6 +11,7 @@
 #include "core/lane_use.hpp"
 #include "providers/cuda/lane.hpp"
 #include "providers/cuda/traffic.hpp"
+#include "support/home_thread.hpp"
 
 namespace shapelane::cuda {
 
@@ -30,7 +31,10 @@ struct Tally {
 /// A worker's bounded set of lanes: decides which requests get one. For one thread at a time.
 class Lanes {
  public:
-  Lanes(LaneResources resources, std::size_t capacity, Journal& journal);
+  /// Runs a request on the session with no lane. Outputs on the host are ready when it returns.
+  using Plain = std::function<std::vector<Tensor>(const Request&)>;
+
+  Lanes(LaneResources resources, Plain plain, std::size_t capacity, Journal& journal);
 
   /// Answers on a lane, first making one if the request's shapes recur. Nothing if it has none,
   /// and then the caller is expected to run it plainly.
@@ -40,24 +44,30 @@ class Lanes {
   void warm_up(std::span<const Request> samples);
 
   /// Every run of the session without a lane must go through this, as it may make lanes stale.
-  std::vector<Tensor> run_plainly(const Request& request,
-                                  const std::function<std::vector<Tensor>()>& run);
+  std::vector<Tensor> run_plainly(const Request& request);
 
   void add_to(Tally& tally) const;
 
  private:
   struct Slot {
-    std::optional<Lane> lane;  ///< Unset once it has gone stale, until its next request.
+    std::optional<Lane> lane;  ///< Unset once it has gone stale.
     std::string shapes;
     LaneUse use;
+    std::uint32_t misses{};  ///< Since it went stale.
   };
 
   std::vector<Tensor> run_for_reference(const Request& request);
+  bool deserves_lane(const LaneKey& key, const Request& request);
   bool make_room(const LaneKey& key);
   void prepare(const LaneKey& key, const Request& request);
+  void at_home(const std::function<void()>& work);
   void stop_capturing(const std::string& reason);
 
   LaneResources resources_;
+  Plain plain_;
+  /// Lanes are made here. ONNX Runtime 1.32 keeps cuDNN's attention kernels in a cache of the
+  /// thread that ran them, and a graph that outlived it would launch code that has been unloaded.
+  HomeThread home_;
   std::size_t capacity_;
   Journal& journal_;
   std::map<LaneKey, Slot> slots_;

@@ -66,14 +66,19 @@ class Worker::Turn {
 };
 
 Worker::Worker(const Setup& setup, Settings settings, const Gpu& gpu, const PinnedPool& pinned,
-               const SharedWeights* weights)
+               const SharedWeights* weights, Role role)
     : setup_(setup),
       settings_(std::move(settings)),
       pinned_(pinned),
+      role_(role),
       streams_(gpu, pointer_option(settings_.options, "user_compute_stream")) {
   const Gpu::Current current(streams_.gpu());
   const auto lock = exclude_captures();
   without_waiting_.AddConfigEntry("disable_synchronize_execution_providers", "1");
+  if (role == Role::stand_in) {
+    load(streams_.has_callers(), weights);
+    return;
+  }
   const std::optional<bool> asked = boolean_option(settings_.options, "enable_cuda_graph");
   std::optional<std::string> obstacle =
       asked == false ? "enable_cuda_graph is 0" : obstacle_in(setup);
@@ -85,8 +90,10 @@ Worker::Worker(const Setup& setup, Settings settings, const Gpu& gpu, const Pinn
     const std::int64_t capacity =
         integer_option(settings_.options, "max_lanes")
             .value_or(setup.batched.empty() ? default_lanes : default_lanes_for_batches);
-    lanes_.emplace(LaneResources{setup.model, *session_, streams_, pinned, without_waiting_},
-                   static_cast<std::size_t>(capacity), setup.journal);
+    lanes_.emplace(
+        LaneResources{setup.model, *session_, streams_, pinned, without_waiting_},
+        [this](const Request& request) { return run_plainly(request); },
+        static_cast<std::size_t>(capacity), setup.journal);
     return;
   }
   const std::string message = "requests run without CUDA graphs: " + *obstacle;
@@ -109,18 +116,22 @@ Worker::~Worker() {
   });
 }
 
-std::vector<Tensor> Worker::run(const Request& request) {
+std::vector<Tensor> Worker::run(const Request& request) { return *answer(request, false); }
+
+std::optional<std::vector<Tensor>> Worker::replay(const Request& request) {
+  return answer(request, true);
+}
+
+std::optional<std::vector<Tensor>> Worker::answer(const Request& request, bool only_by_lane) {
   const Turn turn(*this);
-  const bool wait = !streams_.has_callers() || !wholly_on_device(request);
   try {
     std::optional<std::vector<Tensor>> outputs = lanes_ ? lanes_->run(request) : std::nullopt;
-    if (!outputs) {
-      const auto plainly = [&] { return run_plainly(request, wait); };
-      outputs = lanes_ ? lanes_->run_plainly(request, plainly) : plainly();
+    if (!outputs && !only_by_lane) {
+      outputs = lanes_ ? lanes_->run_plainly(request) : run_plainly(request);
       plain_use_.count(request);
     }
-    wait ? streams_.synchronize() : streams_.lead_caller();
-    return std::move(*outputs);
+    must_wait(request) ? streams_.synchronize() : streams_.lead_caller();
+    return outputs;
   } catch (...) {
     // The inputs are about to be freed, and a copy from them may still be queued.
     driver().synchronize.unchecked(streams_.work());
@@ -130,8 +141,7 @@ std::vector<Tensor> Worker::run(const Request& request) {
 
 std::vector<Tensor> Worker::run_for_check(const Request& request) {
   const Turn turn(*this);
-  const auto plainly = [&] { return session_->run(request); };
-  return lanes_ ? lanes_->run_plainly(request, plainly) : plainly();
+  return lanes_ ? lanes_->run_plainly(request) : run_plainly(request);
 }
 
 void Worker::warm_up(std::span<const Request> samples) {
@@ -156,6 +166,10 @@ void Worker::add_to(Tally& tally) const {
   }
 }
 
+bool Worker::must_wait(const Request& request) const {
+  return !streams_.has_callers() || !wholly_on_device(request);
+}
+
 void Worker::load(bool on_our_stream, const SharedWeights* weights) {
   session_.reset();
   Ort::SessionOptions options = session_options(setup_, settings_.raw);
@@ -174,15 +188,15 @@ void Worker::load(bool on_our_stream, const SharedWeights* weights) {
 
 /// Device outputs are copied out of ONNX Runtime's arena: graphs use its free space as their own,
 /// and the caller's buffer may be an input too. So are a batch's, into pinned memory.
-std::vector<Tensor> Worker::run_plainly(const Request& request, bool wait) {
-  const bool to_pinned = request.packed && lanes_;
+std::vector<Tensor> Worker::run_plainly(const Request& request) {
+  const bool to_pinned = request.packed && (lanes_ || role_ == Role::stand_in);
   Request inner = request;
   for (Request::Output& output : inner.outputs) {
     output.device = to_pinned ? Device::cuda(gpu_index()) : output.device;
     output.buffer = output.device == Device{} ? output.buffer : nullptr;
   }
   std::vector<Tensor> outputs =
-      wait ? session_->run(inner) : session_->run(inner, without_waiting_);
+      must_wait(request) ? session_->run(inner) : session_->run(inner, without_waiting_);
   const std::vector<Tensor> computed = outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     require_buffer_fits(setup_.model, request.outputs[i], computed[i].shape());
@@ -196,8 +210,8 @@ std::vector<Tensor> Worker::run_plainly(const Request& request, bool wait) {
       streams_.copy(outputs[i].data(), computed[i].data(), computed[i].bytes());
     }
   }
-  if (!one_at_a_time_) {
-    // The arena hands `computed` to other streams as soon as it is dropped.
+  // With no turns, the arena hands `computed` to other streams as soon as it is dropped.
+  if (to_pinned || !one_at_a_time_) {
     streams_.synchronize();
   }
   return outputs;

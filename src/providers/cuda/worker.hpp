@@ -13,9 +13,12 @@ namespace shapelane::cuda {
 /// One ONNX Runtime session on one GPU, with its stream and its lanes. Thread-safe.
 class Worker {
  public:
+  /// A stand-in records nothing, and runs what other workers have no lane for.
+  enum class Role { regular, stand_in };
+
   /// All of the references must outlive this. `weights` may be null.
   Worker(const Setup& setup, Settings settings, const Gpu& gpu, const PinnedPool& pinned,
-         const SharedWeights* weights);
+         const SharedWeights* weights, Role role);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
@@ -28,6 +31,8 @@ class Worker {
   bool is_one_at_a_time() const { return one_at_a_time_; }
 
   std::vector<Tensor> run(const Request& request);
+  /// The same, but nothing if the request gets no lane.
+  std::optional<std::vector<Tensor>> replay(const Request& request);
   std::vector<Tensor> run_for_check(const Request& request);
   void warm_up(std::span<const Request> samples);
 
@@ -36,12 +41,15 @@ class Worker {
  private:
   class Turn;
 
+  std::optional<std::vector<Tensor>> answer(const Request& request, bool only_by_lane);
   void load(bool on_our_stream, const SharedWeights* weights);
-  std::vector<Tensor> run_plainly(const Request& request, bool wait);
+  std::vector<Tensor> run_plainly(const Request& request);
+  bool must_wait(const Request& request) const;
 
   const Setup& setup_;
   Settings settings_;
   const PinnedPool& pinned_;
+  Role role_;
   Streams streams_;
   Ort::RunOptions without_waiting_;
   std::optional<OrtSession> session_;

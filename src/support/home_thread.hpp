@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+namespace shapelane {
+
+/// A thread for work whose thread-local state must last as long as this object. It starts with the
+/// first task. For one caller at a time.
+class HomeThread {
+ public:
+  /// Runs `work` there, waits for it, and throws what it throws.
+  void run(const std::function<void()>& work) {
+    std::unique_lock lock(mutex_);
+    if (!thread_.joinable()) {
+      thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+    }
+    task_ = std::packaged_task<void()>(work);
+    std::future<void> done = task_.get_future();
+    lock.unlock();
+    posted_.notify_one();
+    done.get();
+  }
+
+ private:
+  void serve(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (posted_.wait(lock, stop, [&] { return task_.valid(); })) {
+      std::exchange(task_, {})();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any posted_;
+  std::packaged_task<void()> task_;
+  std::jthread thread_;
+};
+
+}  // namespace shapelane
