@@ -103,8 +103,6 @@ void require_uncut(const fs::path& folder) {
   constexpr std::size_t more_than_a_block = 1U << 17U;
   for (const fs::path& file : files_under(folder)) {
     const std::uintmax_t size = fs::file_size(file);
-    // OpenVINO makes its files read-only.
-    fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
     append(file, std::string(more_than_a_block, '\0'));
     fs::resize_file(file, size);
   }

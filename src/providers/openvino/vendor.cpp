@@ -16,6 +16,23 @@ namespace fs = std::filesystem;
 /// The memo of a model that OpenVINO took no bounds for. Any other memo is the bounds.
 constexpr const char* bounds_refused = "refused";
 
+/// The built-in provider (1.24.1) does not take its own compiled node back if an input is declared
+/// as a scalar, but does if it is declared with no shape.
+Model without_scalars(const Model& context) {
+  std::vector<TensorInfo> inputs = context.inputs();
+  bool any = false;
+  for (TensorInfo& input : inputs) {
+    if (input.shape && input.shape->empty()) {
+      input.shape.reset();
+      any = true;
+    }
+  }
+  const Model::Impl& source = context.impl();
+  return any ? Model::Impl::adopt(std::string(with_inputs(context, inputs).impl().bytes),
+                                  source.weights_folder, source.subject, source.feed_names)
+             : context;
+}
+
 class OpenVinoVendor final : public Vendor {
  public:
   OpenVinoVendor(const Setup& setup, const Settings& settings)
@@ -54,8 +71,11 @@ class OpenVinoVendor final : public Vendor {
   }
 
   Sessions load(std::span<const Model> contexts, const std::string& memo) override {
+    const Model& context = contexts.front();
     Sessions sessions;
-    sessions.push_back(session_of(contexts.front(), memo, {}));
+    sessions.push_back(
+        session_of(is_built_in(plugin, load_ort()) ? without_scalars(context) : context, memo,
+                   {.context = context.file()}, true));
     return sessions;
   }
 
@@ -83,9 +103,8 @@ class OpenVinoVendor final : public Vendor {
   }
 
  private:
-  /// Compiles `variant` or, given an empty job, loads it.
   std::unique_ptr<OrtSession> session_of(const Model& variant, const std::string& memo,
-                                         const Job& job) {
+                                         const Job& job, bool is_context = false) {
     Settings settings = settings_;
     settings.options.erase("reshape_input");
     if (!memo.empty() && memo != bounds_refused) {
@@ -94,14 +113,16 @@ class OpenVinoVendor final : public Vendor {
     // The report names the user's cache folder, and not the passing copy that OpenVINO gets.
     const OptionMap reported = options_to_send(load_ort(), settings.options);
     settings.options.erase("cache_dir");
-    if (job.inputs.empty()) {
+    OptionMap raw = with_context(settings.raw, job);
+    if (is_context) {
+      raw.erase("ep.context_enable");
       // A context has its bounds built in, and the built-in provider refuses them again (1.24.1).
       settings.options.erase("reshape_input");
     }
     if (!job.own_cache.empty()) {
       settings.options["cache_dir"] = to_utf8(job.own_cache);
     }
-    Ort::SessionOptions options = session_options(setup_, with_context(settings.raw, job));
+    Ort::SessionOptions options = session_options(setup_, raw);
     // OpenVINO has its own optimizers, and does not know all the operators that ORT's make.
     options.SetGraphOptimizationLevel(ORT_ENABLE_BASIC);
     append_provider(load_ort(), settings, options);
