@@ -3,30 +3,20 @@
 from pathlib import Path
 
 import onnx
-from onnx import helper, numpy_helper
+from network import Network
+from onnx import helper
 from safetensors.numpy import load_file
 
 BLOCKS_PER_STAGE = (3, 4, 6, 3)
 
 
-class Network:
-    """Collects nodes and the weights that they use. Each method returns its output's name."""
-
+class ResNet(Network):
     def __init__(self, weights: Path) -> None:
+        super().__init__()
         self.weights = load_file(weights)
-        self.nodes: list[onnx.NodeProto] = []
-        self.initializers: list[onnx.TensorProto] = []
 
     def weight(self, name: str) -> str:
-        self.initializers.append(numpy_helper.from_array(self.weights[name], name))
-        return name
-
-    def node(self, op: str, inputs: list[str], **attributes: int | list[int]) -> str:
-        name = f"{op}_{len(self.nodes)}"
-        node = helper.make_node(op, inputs, [name], name)
-        node.attribute.extend(helper.make_attribute(k, v) for k, v in attributes.items())
-        self.nodes.append(node)
-        return name
+        return self.constant(self.weights[name], name)
 
     def conv_norm(self, x: str, conv: str, norm: str, stride: int = 1) -> str:
         size = self.weights[f"{conv}.weight"].shape[-1]
@@ -50,7 +40,7 @@ class Network:
 
 
 def export(weights: Path, model: Path) -> None:
-    net = Network(weights)
+    net = ResNet(weights)
     x = net.node("Relu", [net.conv_norm("pixel_values", "conv1", "bn1", stride=2)])
     x = net.node("MaxPool", [x], kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
     for stage, blocks in enumerate(BLOCKS_PER_STAGE, start=1):
@@ -58,15 +48,8 @@ def export(weights: Path, model: Path) -> None:
             x = net.bottleneck(x, f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1)
     x = net.node("Flatten", [net.node("GlobalAveragePool", [x])])
     net.node("Gemm", [x, net.weight("fc.weight"), net.weight("fc.bias")], transB=1)
-    net.nodes[-1].output[0] = "logits"
 
     float32 = onnx.TensorProto.FLOAT
-    graph = helper.make_graph(
-        net.nodes,
-        "resnet50",
-        [helper.make_tensor_value_info("pixel_values", float32, ["batch_size", 3, 224, 224])],
-        [helper.make_tensor_value_info("logits", float32, ["batch_size", 1000])],
-        net.initializers,
-    )
-    proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    model.write_bytes(proto.SerializeToString())
+    pixels = helper.make_tensor_value_info("pixel_values", float32, ["batch_size", 3, 224, 224])
+    logits = helper.make_tensor_value_info("logits", float32, ["batch_size", 1000])
+    model.write_bytes(net.serialize("resnet50", [pixels], logits, opset=17))

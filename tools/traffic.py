@@ -1,0 +1,38 @@
+"""Writes the benchmarks' requests: the distinct paragraphs of Python's own help topics.
+
+Usage: python tools/traffic.py FILE
+
+Each line of FILE holds one request's MiniLM token ids. The published figures use Python 3.11.
+"""
+
+import argparse
+from pathlib import Path
+from pydoc_data.topics import topics
+from statistics import fmean
+
+from models import MINILM
+from tokenizers import Tokenizer, Truncation
+
+FEWEST_WORDS = 3
+MOST_TOKENS = 256
+
+
+def paragraphs() -> list[str]:
+    words = (paragraph.split() for topic in topics.values() for paragraph in topic.split("\n\n"))
+    return list(dict.fromkeys(" ".join(each) for each in words if len(each) >= FEWEST_WORDS))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    file: Path = parser.parse_args().file
+    tokenizer = Tokenizer.from_pretrained(MINILM).compile()
+    cut = Truncation(MOST_TOKENS)
+    requests = [tokenizer.encode(text, padding=None, truncation=cut).ids for text in paragraphs()]
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(" ".join(map(str, ids)) + "\n" for ids in requests))
+    print(f"{len(requests)} requests, of {fmean(map(len, requests)):.1f} tokens on average")
+
+
+if __name__ == "__main__":
+    main()
