@@ -78,7 +78,7 @@ std::vector<Tensors> gather_requests(const Arguments& arguments, const Model& mo
   }
   std::vector<Tensors> requests;
   for (const std::filesystem::path& file : *files) {
-    requests.push_back(read_request(model, {to_utf8(std::filesystem::absolute(file))}));
+    requests.push_back(read_request_file(model, file));
   }
   return requests;
 }

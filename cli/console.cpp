@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <mutex>
 #include <set>
 
 #include <shapelane/log.hpp>
@@ -28,7 +29,9 @@ void write(std::string_view text) {
 void say(std::string_view message) { write(fmt::format("{}\n", message)); }
 
 void note(const std::string& message) {
+  static std::mutex mutex;
   static std::set<std::string> said;
+  const std::lock_guard lock(mutex);
   if (notes_are_shown && said.insert(message).second) {
     say("note: " + message);
   }

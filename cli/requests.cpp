@@ -6,6 +6,7 @@
 #include "io/npy.hpp"
 #include "io/npz.hpp"
 #include "io/tensor_proto.hpp"
+#include "request_folder.hpp"
 #include "support/elements.hpp"
 #include "support/faults.hpp"
 #include "support/numeric.hpp"
@@ -162,22 +163,25 @@ class Gatherer {
 
 }  // namespace
 
-std::optional<std::vector<fs::path>> list_requests(const std::vector<std::string>& words) {
-  const fs::path folder = words.size() == 1 ? path_from_utf8(words.front()) : fs::path();
+std::optional<fs::path> folder_of_requests(const std::vector<std::string>& words) {
+  fs::path folder = words.size() == 1 ? path_from_utf8(words.front()) : fs::path();
   if (std::error_code absent; !fs::is_directory(folder, absent) ||
                               fs::exists(test_input(folder, 0)) ||
                               fs::exists(folder / "output_0.pb")) {
     return std::nullopt;
   }
-  std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    // macOS leaves a ._ twin beside each file that it copies to another file system.
-    if (extension_of(entry) == ".npz" && !to_utf8(entry.path().filename()).starts_with("._")) {
-      files.push_back(entry);
-    }
+  return folder;
+}
+
+std::optional<std::vector<fs::path>> list_requests(const std::vector<std::string>& words) {
+  const std::optional<fs::path> path = folder_of_requests(words);
+  if (!path) {
+    return std::nullopt;
   }
-  if (files.empty()) {
-    refuse(fmt::format("the folder {} has no .npz files and no input_0.pb", quote_path(folder)));
+  RequestFolder folder(*path);
+  std::vector<fs::path> files;
+  while (std::optional<fs::path> file = folder.next()) {
+    files.push_back(std::move(*file));
   }
   std::ranges::sort(files);
   return files;
@@ -189,6 +193,25 @@ Tensors read_request(const Model& model, const std::vector<std::string>& words) 
     gatherer.add(split_word(model, word));
   }
   return gatherer.take();
+}
+
+Tensors read_request_file(const Model& model, const fs::path& file) {
+  Gatherer gatherer(model);
+  gatherer.add({"", file});
+  return gatherer.take();
+}
+
+std::size_t bytes_of(const Tensors& tensors) {
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.bytes();
+    if (tensor.type() == DataType::string) {
+      for (const std::string& text : tensor.values<std::string>()) {
+        bytes += text.size();
+      }
+    }
+  }
+  return bytes;
 }
 
 fs::path path_of_input(const Model& model, const std::string& word) {

@@ -10,12 +10,21 @@
 
 namespace shapelane::cli {
 
+/// The folder, if the INPUT words name a folder of requests.
+std::optional<std::filesystem::path> folder_of_requests(const std::vector<std::string>& words);
+
 /// The files, sorted, if the INPUT words name a folder of requests.
 std::optional<std::vector<std::filesystem::path>> list_requests(
     const std::vector<std::string>& words);
 
 /// Gathers one request from INPUT words, with its arrays in the types that the model takes.
 Tensors read_request(const Model& model, const std::vector<std::string>& words);
+
+/// The same for one file of a folder.
+Tensors read_request_file(const Model& model, const std::filesystem::path& file);
+
+/// The memory that the elements of a request or an answer take.
+std::size_t bytes_of(const Tensors& tensors);
 
 /// The file or folder that an INPUT word reads.
 std::filesystem::path path_of_input(const Model& model, const std::string& word);

@@ -2,11 +2,11 @@
 
 #include <shapelane/session.hpp>
 
+#include "answer_writer.hpp"
 #include "commands.hpp"
 #include "console.hpp"
-#include "io/npy.hpp"
-#include "io/npz.hpp"
 #include "requests.hpp"
+#include "run_folder.hpp"
 #include "support/faults.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
@@ -39,18 +39,7 @@ void protect_sources(const Arguments& arguments, const Plan& plan, const Model& 
   }
 }
 
-void write_outputs(const fs::path& file, const Tensors& outputs) {
-  for (const auto& [name, tensor] : outputs) {
-    if (const DataType stored = numpy_type(tensor.type()); stored != tensor.type()) {
-      note(fmt::format("output {} is {}, which NumPy lacks, so it is saved as {}", quote(name),
-                       to_string(tensor.type()), to_string(stored)));
-    }
-  }
-  write_npz(file, outputs);
-}
-
-void finish(const Arguments& arguments, const Session& session, std::string_view written) {
-  const Report report = session.report();
+void finish(const Arguments& arguments, const Report& report, std::string_view written) {
   if (!arguments.report_file.empty()) {
     write_whole(path_from_utf8(arguments.report_file), to_json(report));
   }
@@ -65,41 +54,17 @@ int run_one(const Arguments& arguments, const Model& model, const SessionOptions
   require_writable(out);
   const Tensors inputs = read_request(model, arguments.inputs);
   const Session session(model, options);
-  write_outputs(out, session.run(inputs));
-  finish(arguments, session, "");
+  write_answer(out, session.run(inputs));
+  finish(arguments, session.report(), "");
   return 0;
 }
 
 int run_many(const Arguments& arguments, const Model& model, const SessionOptions& options,
-             const std::vector<fs::path>& files) {
-  const fs::path out = path_from_utf8(arguments.out);
-  if (fs::exists(out) && !fs::is_directory(out)) {
-    fail(ErrorCode::bad_setup,
-         fmt::format("{} is a file, but many requests need a folder", quote_path(out)));
-  }
-  const Session session(model, options);
-  fs::create_directories(out);
-  int status = 0;
-  std::size_t written = 0;
-  Progress progress("running");
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    const fs::path target = out / files[i].filename();
-    try {
-      // Under its absolute path, no file is mistaken for NAME=FILE.
-      const Tensors inputs = read_request(model, {to_utf8(fs::absolute(files[i]))});
-      write_outputs(target, session.run(inputs));
-      ++written;
-    } catch (const Error& error) {
-      say(fmt::format("error: request {}: {}", quote_path(files[i].filename()), error.what()));
-      if (fs::exists(target)) {
-        say(fmt::format("warning: {} is left from an earlier run", quote_path(target)));
-      }
-      status = status == exit_failed ? status : exit_status(error.code());
-    }
-    progress.show(static_cast<double>(i + 1) / static_cast<double>(files.size()));
-  }
-  finish(arguments, session, fmt::format("{} of {} answers to ", written, files.size()));
-  return status;
+             RequestFolder folder) {
+  const FolderResult result = run_folder(model, options, folder, path_from_utf8(arguments.out));
+  finish(arguments, result.report,
+         fmt::format("{} of {} answers to ", result.written, result.requests));
+  return result.status;
 }
 
 }  // namespace
@@ -111,9 +76,9 @@ int run_command(const Arguments& arguments) {
   if (!arguments.report_file.empty()) {
     require_writable(path_from_utf8(arguments.report_file));
   }
-  const auto files = list_requests(arguments.inputs);
-  return files ? run_many(arguments, model, plan.options, *files)
-               : run_one(arguments, model, plan.options);
+  const auto folder = folder_of_requests(arguments.inputs);
+  return folder ? run_many(arguments, model, plan.options, RequestFolder(*folder))
+                : run_one(arguments, model, plan.options);
 }
 
 }  // namespace shapelane::cli
