@@ -4,6 +4,7 @@
 
 #include "baseline/measure.hpp"
 #include "baseline/plain_ort.hpp"
+#include "bench_load.hpp"
 #include "bench_requests.hpp"
 #include "bench_table.hpp"
 #include "cold_start.hpp"
@@ -20,14 +21,6 @@ std::function<void()> in_rotation(std::vector<std::function<void()>> calls) {
   return [calls = std::move(calls), next = std::size_t{}]() mutable {
     calls[next++ % calls.size()]();
   };
-}
-
-void add_timings(Json& side, const Timings& timings) {
-  for (const int percent : {50, 90, 99}) {
-    side[fmt::format("p{}_ms", percent)] = timings.percentile(percent) * 1e3;
-  }
-  side["requests_per_second"] = timings.calls_per_second();
-  side["timed_requests"] = timings.count();
 }
 
 /// The GPU for plain ONNX Runtime, which otherwise runs on the CPU.
@@ -70,8 +63,10 @@ int bench_command(const Arguments& arguments) {
     timings = race({in_rotation(our_calls), in_rotation(their_calls)}, Seconds(arguments.seconds),
                    [&](double fraction) { progress.show(fraction); });
   }
-  add_timings(ours, timings[0]);
-  add_timings(theirs, timings[1]);
+  ours.update(timing_keys(timings[0], timings[0].calls_per_second()));
+  theirs.update(timing_keys(timings[1], timings[1].calls_per_second()));
+  const Json loads =
+      measure_loads(arguments, !plan.options.batch.empty(), session, plain, requests);
 
   const Report report = session.report();
   const Json results = {{"shapelane", ours},
@@ -79,6 +74,7 @@ int bench_command(const Arguments& arguments) {
                         {"plain_provider", gpu ? "cuda" : "cpu"},
                         {"speedup", timings[0].calls_per_second() / timings[1].calls_per_second()},
                         {"relative_error", error},
+                        {"loads", loads},
                         {"report", Json::parse(to_json(report))}};
   std::ostringstream text;
   text << bench_table(results) << '\n' << report;

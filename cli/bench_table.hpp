@@ -6,7 +6,10 @@
 
 namespace shapelane::cli {
 
-/// The document that `bench --json` prints, as a table for people.
+/// A number to three digits, or to the nearest whole one.
+std::string figure(double value);
+
+/// The document that `bench --json` prints, as tables and a chart for people.
 std::string bench_table(const Json& results);
 
 }  // namespace shapelane::cli

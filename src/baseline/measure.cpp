@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <random>
 
 #include "support/elements.hpp"
 #include "support/numeric.hpp"
@@ -16,16 +14,27 @@ double seconds_for(const std::function<void()>& work) {
   return Seconds(std::chrono::steady_clock::now() - start).count();
 }
 
+void Timings::add(double seconds) {
+  constexpr std::size_t most_kept = 100'000;
+  if (count_ < most_kept) {
+    sample_.push_back(seconds);
+  } else if (const auto slot = std::uniform_int_distribution<std::size_t>(0, count_)(random_);
+             slot < most_kept) {
+    sample_[slot] = seconds;
+  }
+  ++count_;
+  total_ += seconds;
+}
+
 double Timings::percentile(double percent) const {
-  std::vector<double> sorted = seconds_;
-  const auto rank = sorted.begin() + std::lround(percent / 100 * static_cast<double>(count() - 1));
+  std::vector<double> sorted = sample_;
+  const auto rank =
+      sorted.begin() + std::lround(percent / 100 * static_cast<double>(sorted.size() - 1));
   std::ranges::nth_element(sorted, rank);
   return *rank;
 }
 
-double Timings::calls_per_second() const {
-  return static_cast<double>(count()) / std::reduce(seconds_.begin(), seconds_.end());
-}
+double Timings::calls_per_second() const { return static_cast<double>(count_) / total_; }
 
 std::vector<Timings> race(const std::vector<std::function<void()>>& contenders, Seconds each,
                           const std::function<void(double)>& progress) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <random>
 #include <vector>
 
 #include <shapelane/model.hpp>
@@ -13,18 +14,21 @@ using Seconds = std::chrono::duration<double>;
 
 double seconds_for(const std::function<void()>& work);
 
-/// The times of many calls, in seconds.
+/// The times of many calls, in seconds. Past 100,000, percentiles come from an even sample.
 class Timings {
  public:
-  void add(double seconds) { seconds_.push_back(seconds); }
+  void add(double seconds);
 
-  std::size_t count() const { return seconds_.size(); }
+  std::size_t count() const { return count_; }
   double percentile(double percent) const;
   double median() const { return percentile(50); }
   double calls_per_second() const;
 
  private:
-  std::vector<double> seconds_;
+  std::vector<double> sample_;
+  std::minstd_rand random_;
+  std::size_t count_{};
+  double total_{};
 };
 
 /// Times each contender for `each` in all. They take short turns, so that a change in the
