@@ -1,2 +1,4 @@
-add_executable(similar_sentences similar_sentences.cpp)
-target_link_libraries(similar_sentences PRIVATE shapelane::shapelane)
+foreach(name IN ITEMS embed_file similar_sentences)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE shapelane::shapelane)
+endforeach()

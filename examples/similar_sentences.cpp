@@ -3,45 +3,18 @@
 // Usage: similar_sentences FOLDER [SENTENCE...]    FOLDER holds model.onnx and vocab.txt
 
 #include <algorithm>
-#include <cmath>
 #include <iomanip>
 #include <iostream>
-#include <numeric>
 #include <tuple>
 
 #include <shapelane/shapelane.hpp>
 
+#include "embedding.hpp"
 #include "word_pieces.hpp"
 
 namespace sl = shapelane;
 
 namespace {
-
-using Embedding = std::vector<float>;
-
-float dot(const Embedding& a, const Embedding& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0F);
-}
-
-/// The mean of the tokens' vectors, scaled to length 1.
-Embedding embed(const sl::Session& session, const std::vector<std::int64_t>& ids) {
-  const sl::Shape shape = {1, std::ssize(ids)};
-  const sl::Tensors outputs = session.run({
-      {"input_ids", sl::Tensor(shape, ids)},
-      {"attention_mask", sl::Tensor(shape, std::vector<std::int64_t>(ids.size(), 1))},
-      {"token_type_ids", sl::Tensor(sl::DataType::int64, shape)},
-  });
-  const std::span<const float> tokens = outputs.at("last_hidden_state").values<float>();
-  Embedding sum(tokens.size() / ids.size());
-  for (std::size_t i = 0; i < tokens.size(); ++i) {
-    sum[i % sum.size()] += tokens[i];
-  }
-  const float length = std::sqrt(dot(sum, sum));
-  for (float& value : sum) {
-    value /= length;
-  }
-  return sum;
-}
 
 void compare(const std::filesystem::path& folder, const std::vector<std::string>& sentences) {
   const WordPieces tokenizer(folder / "vocab.txt");
@@ -52,7 +25,7 @@ void compare(const std::filesystem::path& folder, const std::vector<std::string>
   std::vector<Embedding> embeddings;
   std::vector<std::tuple<float, std::size_t, std::size_t>> pairs;
   for (std::size_t i = 0; i < sentences.size(); ++i) {
-    embeddings.push_back(embed(session, tokenizer.encode(sentences[i])));
+    embeddings.push_back(mean_pool(session.run(request_for(tokenizer.encode(sentences[i])))));
     for (std::size_t j = 0; j < i; ++j) {
       pairs.emplace_back(dot(embeddings[j], embeddings[i]), j, i);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cctype>
 #include <cstdint>
 #include <filesystem>
@@ -25,13 +26,14 @@ class WordPieces {
     }
   }
 
+  /// Text that would pass 256 tokens, the most that MiniLM is meant for, is cut.
   std::vector<std::int64_t> encode(std::string_view text) const {
     std::vector<std::int64_t> ids = {ids_.at("[CLS]")};
     std::string word;
     for (const char letter : text) {
       const auto code = static_cast<unsigned char>(letter);
       if (std::isspace(code) == 0 && std::ispunct(code) == 0) {
-        word += static_cast<char>(std::tolower(code));
+        word.append(std::iscntrl(code) == 0 ? 1 : 0, static_cast<char>(std::tolower(code)));
         continue;
       }
       add_word(word, ids);
@@ -41,13 +43,21 @@ class WordPieces {
       }
     }
     add_word(word, ids);
+    ids.resize(std::min(ids.size(), most_tokens - 1));
     ids.push_back(ids_.at("[SEP]"));
     return ids;
   }
 
  private:
+  static constexpr std::size_t most_tokens = 256;
+  static constexpr std::size_t longest_word = 100;
+
   /// Takes the longest known piece, again and again.
   void add_word(const std::string& word, std::vector<std::int64_t>& ids) const {
+    if (word.size() > longest_word) {
+      ids.push_back(ids_.at("[UNK]"));
+      return;
+    }
     const std::size_t before = ids.size();
     for (std::size_t start = 0, end = word.size(); start < word.size();) {
       const auto piece = ids_.find((start == 0 ? "" : "##") + word.substr(start, end - start));
