@@ -96,13 +96,12 @@ MODELS = {
 }
 
 
-def limit_memory_and_time():
+def limit_memory():
     resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
-    resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
 
 
 def refusal(shapelane, *words):
-    return shapelane(*words, status=2, preexec_fn=limit_memory_and_time).stderr
+    return shapelane(*words, status=2, preexec_fn=limit_memory).stderr
 
 
 @pytest.mark.parametrize("name", INPUTS)

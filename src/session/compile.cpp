@@ -74,7 +74,7 @@ class Compiler {
         store_(stage_ / store_name),
         plan_{setup.model.file(), setup.options} {}
 
-  void add_provider(const OrtLibrary& ort, Candidate candidate) {
+  void add_provider(const OrtLibrary& ort, const Candidate& candidate) {
     const Backend& backend = *candidate.backend;
     if (candidate.automatic) {
       // What it will pick on the device is not known here.
