@@ -8,14 +8,18 @@ VENV := $(BUILD)/deps/venv
 PYTHON := $(VENV)/bin/python
 MODELS := $(BUILD)/models
 SANITIZED := $(BUILD)/sanitize
+BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*.cpp)))
+comma := ,
 CPP_FILES = $(shell find benchmarks cli examples include src tests -name '*.[ch]pp')
+models = $(foreach name,$(1),$(MODELS)/$(name)/model.onnx)
+DERIVED_MODELS = $(call models,minilm-fp16 bert-base bert-base-fp16 resnet50-fp16)
 compile = cmake --build $(1) --parallel $(JOBS) --target $(2)
 
 export ORT_DISABLE_TELEMETRY ?= 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all configure cuda tensorrt-rtx test-tensorrt demo test sanitize bench lint format clean help
+.PHONY: all configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
 	$(call compile,$(BUILD),shapelane_cli runtimes)
@@ -38,28 +42,39 @@ demo: configure $(MODELS)/minilm/model.onnx ## Embed a few sentences with MiniLM
 	$(call compile,$(BUILD),similar_sentences runtime-cpu)
 	$(BUILD)/bin/similar_sentences $(MODELS)/minilm
 
-test: configure $(VENV)/test.stamp $(foreach m,minilm piper resnet50,$(MODELS)/$(m)/model.onnx) ## Run all tests
+test: configure $(VENV)/test.stamp $(call models,minilm minilm-quantized piper resnet50) ## Run all tests
 	$(call compile,$(BUILD),all runtime-tensorrt-rtx)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	$(BUILD)/bin/shapelane_tests
+	$(BUILD)/bin/races_tests
 	$(BUILD)/bin/tensorrt_plugin_tests
 	$(PYTHON) -m pytest tests --build=$(BUILD)
 
-sanitize: configure $(VENV)/test.stamp ## Run the unit tests under AddressSanitizer and UBSan
-	cmake -S . -B $(SANITIZED) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=address,undefined \
+# Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
+define sanitized
+	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=$(2) \
 	  -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
-	$(call compile,$(SANITIZED),shapelane_tests tensorrt_plugin_tests runtimes)
-	$(PYTHON) tests/make_models.py $(SANITIZED)/test-models
+	$(call compile,$(1),$(3))
+	$(PYTHON) tests/make_models.py $(1)/test-models
+endef
+
+sanitize: configure $(VENV)/test.stamp ## Run the unit tests under AddressSanitizer and UBSan
+	$(call sanitized,$(SANITIZED),address$(comma)undefined,shapelane_tests races_tests tensorrt_plugin_tests runtimes)
 	$(SANITIZED)/bin/shapelane_tests
+	$(SANITIZED)/bin/races_tests
 	$(SANITIZED)/bin/tensorrt_plugin_tests
 
-bench: configure $(VENV)/test.stamp $(foreach m,minilm resnet50,$(MODELS)/$(m)/model.onnx) ## Run the benchmarks
+races: configure $(VENV)/test.stamp ## Run many threads on one session under ThreadSanitizer
+	$(call sanitized,$(BUILD)/races,thread,races_tests runtime-cpu)
+	$(BUILD)/races/bin/races_tests
+
+bench: configure $(call models,minilm resnet50) $(DERIVED_MODELS) $(MODELS)/traffic/paragraphs.txt ## Run the benchmarks
 	$(call compile,$(BUILD),benchmarks runtimes)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
-	$(BUILD)/bin/cpu_overhead $(BUILD)
-	$(BUILD)/bin/cuda_lanes $(BUILD)
-	$(BUILD)/bin/cuda_memory $(BUILD)
+	@failed=0; for name in $(BENCHMARKS); do \
+	  echo "== $$name"; $(BUILD)/bin/$$name $(BUILD) || failed=1; \
+	done; exit $$failed
 
 lint: configure $(VENV)/lint.stamp ## Run clang-format, ruff, mypy and clang-tidy
 	@clang-format --dry-run --Werror $(CPP_FILES)
@@ -84,5 +99,8 @@ $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure
 	touch $@
 
 $(MODELS)/resnet50/model.onnx: | $(VENV)/test.stamp
+$(DERIVED_MODELS): | $(VENV)/test.stamp $(VENV)/bench.stamp
+$(MODELS)/traffic/paragraphs.txt: | $(VENV)/test.stamp
+	$(PYTHON) tools/traffic.py $@
 $(MODELS)/%/model.onnx: | $(VENV)/demo.stamp
 	$(PYTHON) tools/models.py $(MODELS) $*

@@ -116,7 +116,7 @@ bool measure(const std::filesystem::path& build, const Case& test) {
   const double warm_up = seconds_for([&] { session.warm_up(requests); });
   CheckedLoad load(plain, requests);
   load.run(session, Seconds(1), 1);
-  load.run(session, Seconds(1), timed_stride);
+  load.run(session, Seconds(3), timed_stride);
 
   std::vector<double> ours;
   for (int i = 0; i < rounds; ++i) {

@@ -24,8 +24,8 @@ class SHAPELANE_API Pending {
   bool cancel() const;
 
   /// Has `callback` called once the request has ended: by the thread that ends it, or now.
-  /// It holds up one of the session's workers, so it should be short. It may submit, but must not
-  /// wait for another request. What it throws is logged as a warning.
+  /// It holds up one of the session's few threads, so it should be short. It may submit, but must
+  /// not wait for another request. What it throws is logged as a warning.
   void on_done(std::function<void(const Pending&)> callback) const;
 
   /// For the library's own use.

@@ -8,6 +8,8 @@
 namespace shapelane {
 namespace {
 
+/// So that one runs a batch while another is still in the callbacks of the last.
+constexpr std::size_t threads_per_worker = 2;
 constexpr std::int64_t default_most_requests = 8192;
 constexpr std::size_t default_most_bytes = std::size_t{256} << 20U;
 
@@ -66,7 +68,7 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
   std::vector<std::pair<Ticket, Failure>> refused;
   bool first_in_line = false;
   Lock lock(mutex_);
-  while (threads_.size() < workers_ && !closed_) {
+  while (threads_.size() < threads_per_worker * workers_ && !closed_) {
     threads_.emplace_back([this] { work(); });
   }
   for (const Ticket& ticket : tickets) {
@@ -90,7 +92,6 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
 void Dispatcher::submit_to_wait(const Ticket& ticket) {
   if (Lock lock(mutex_); !closed_ && queue_.size() == 0 && running_ < workers_) {
     serve(lock, {ticket});
-    announce_change();
     return;
   }
   submit({&ticket, 1});
@@ -101,7 +102,6 @@ void Dispatcher::lend_a_hand(const Ticket& ticket) {
   if (ticket->waiting && ((queue_.size() == 1 && running_ < workers_) || is_serving())) {
     queue_.remove(ticket);
     serve(lock, {ticket});
-    announce_change();
   }
 }
 
@@ -111,7 +111,7 @@ bool Dispatcher::cancel(const Ticket& ticket) {
     return false;
   }
   queue_.remove(ticket);
-  end_outside(lock, {ticket}, {ErrorCode::cancelled, "the request was cancelled"});
+  fail_all(lock, {ticket}, {ErrorCode::cancelled, "the request was cancelled"});
   return true;
 }
 
@@ -124,7 +124,7 @@ void Dispatcher::require_open(const RunOptions& options) const {
 void Dispatcher::close() {
   Lock lock(mutex_);
   closed_ = true;
-  announce_change();
+  announce_if_drained();
   has_room_.notify_all();
   if (!is_serving()) {
     is_drained_.wait(lock, [&] { return is_drained(); });
@@ -178,7 +178,6 @@ void Dispatcher::work() {
       serve(lock, queue_.take());
     }
   }
-  announce_change();
 }
 
 /// Workers may be busy for long, so it takes a thread of its own to keep deadlines.
@@ -192,7 +191,7 @@ void Dispatcher::watch_deadlines() {
     std::vector<Ticket> expired = queue_.take_expired(next_deadline_);
     // Each round reads the whole queue, so rounds keep apart.
     next_deadline_ = std::max(next_deadline_, Clock::now() + std::chrono::milliseconds(1));
-    end_outside(lock, std::move(expired), timed_out());
+    fail_all(lock, std::move(expired), timed_out());
   }
 }
 
@@ -206,13 +205,10 @@ void Dispatcher::serve(Lock& lock, std::vector<Ticket> batch) {
     has_work_.notify_one();
   }
   has_room_.notify_all();
-  {
-    const Serving serving(this);
-    answer(batch, crowded);
-    batch.clear();
-  }
+  answer(batch, crowded);
   lock.lock();
   --running_;
+  end(lock, std::move(batch));
 }
 
 void Dispatcher::answer(std::span<const Ticket> batch, bool crowded) {
@@ -229,46 +225,50 @@ void Dispatcher::answer(std::span<const Ticket> batch, bool crowded) {
   if (!jobs.empty()) {
     merger_.answer(jobs);
   }
-  // All of them end before any callback runs, so that a slow one holds up no answer.
-  std::vector<std::vector<Pending::Impl::Callback>> callbacks;
-  callbacks.reserve(batch.size());
-  for (const Ticket& ticket : batch) {
-    Job& job = ticket->job;
-    std::optional<Failure> failure = failure_of(job);
-    Tensors outputs = failure ? Tensors() : take_outputs(model_, job);
-    callbacks.push_back(ticket->end(std::move(outputs), std::move(failure)));
-  }
-  for (std::size_t i = 0; i < batch.size(); ++i) {
-    for (const Pending::Impl::Callback& callback : callbacks[i]) {
-      call_back(callback, batch[i]);
-    }
-  }
 }
 
-/// Fails tickets that have left the queue, with the lock released.
-void Dispatcher::end_outside(Lock& lock, std::vector<Ticket> tickets, const Failure& failure) {
+/// Ends tickets that have left the queue, and have been answered or failed, with the lock released.
+void Dispatcher::end(Lock& lock, std::vector<Ticket> tickets) {
   ++ending_;
+  const bool more = queue_.size() > 0 && running_ < workers_;
   lock.unlock();
-  has_room_.notify_all();
+  if (more) {
+    has_work_.notify_one();
+  }
   {
     const Serving serving(this);
+    // All of them end before any callback runs, so that a slow one holds up no answer.
+    std::vector<std::vector<Pending::Impl::Callback>> callbacks;
+    callbacks.reserve(tickets.size());
     for (const Ticket& ticket : tickets) {
-      turn_away(ticket, failure);
+      std::optional<Failure> failure = failure_of(ticket->job);
+      Tensors outputs = failure ? Tensors() : take_outputs(model_, ticket->job);
+      callbacks.push_back(ticket->end(std::move(outputs), std::move(failure)));
     }
-    tickets.clear();
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      for (const Pending::Impl::Callback& callback : callbacks[i]) {
+        call_back(callback, tickets[i]);
+      }
+      tickets[i].reset();
+    }
   }
   lock.lock();
   --ending_;
-  announce_change();
+  announce_if_drained();
+}
+
+void Dispatcher::fail_all(Lock& lock, std::vector<Ticket> tickets, const Failure& failure) {
+  for (const Ticket& ticket : tickets) {
+    ticket->job.failure = failure;
+  }
+  has_room_.notify_all();
+  end(lock, std::move(tickets));
 }
 
 bool Dispatcher::is_drained() const { return queue_.size() == 0 && running_ == 0 && ending_ == 0; }
 
-/// Wakes whoever waits for a free worker, or for the end.
-void Dispatcher::announce_change() {
-  if (queue_.size() > 0) {
-    has_work_.notify_one();
-  } else if (closed_) {
+void Dispatcher::announce_if_drained() {
+  if (closed_ && queue_.size() == 0) {
     has_work_.notify_all();
     has_deadline_.notify_all();
     is_drained_.notify_all();

@@ -11,7 +11,7 @@
 
 namespace shapelane {
 
-/// Feeds a bounded queue to the merger, from as many threads as the executor has workers. A free
+/// Feeds a bounded queue to the merger, as many batches at once as the executor has workers. A free
 /// worker never waits for a batch to fill: batches grow only while all are busy. Thread-safe.
 ///
 /// Tickets refer to it weakly, and may keep it alive a moment longer than `merger`. So its owner
@@ -40,7 +40,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   /// Closes, and ends the threads. Not from a callback.
   void stop();
 
-  /// Whether this thread is running this dispatcher's requests or callbacks.
+  /// Whether this thread is in this dispatcher's callbacks.
   bool is_serving() const;
 
  private:
@@ -53,9 +53,10 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void watch_deadlines();
   void serve(Lock& lock, std::vector<Ticket> batch);
   void answer(std::span<const Ticket> batch, bool crowded);
-  void end_outside(Lock& lock, std::vector<Ticket> tickets, const Failure& failure);
+  void end(Lock& lock, std::vector<Ticket> tickets);
+  void fail_all(Lock& lock, std::vector<Ticket> tickets, const Failure& failure);
   bool is_drained() const;
-  void announce_change();
+  void announce_if_drained();
 
   const Model& model_;
   Merger& merger_;

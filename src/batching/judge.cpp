@@ -63,25 +63,23 @@ Judge::Judge(const Setup& setup, const Layout& layout, Executor& executor)
   }
 }
 
-bool Judge::permits(const Batch& batch) const {
-  return (!batch.merges() || permits(merging_)) && (!batch.pads() || permits(padding_));
+bool Judge::admits(const Batch& batch) {
+  // Other devices may narrow types, and so differ from the CPU whatever the batch. For them the CPU
+  // runs both sides, and does so first, which spares compiling a bucket that is then refused.
+  return permits(batch) && (standard_->is_the_device() || review(batch, nullptr));
 }
 
 bool Judge::approves(const Batch& batch, const std::vector<Tensor>& outputs,
                      Evidence::Seconds took) {
   evidence_.earn(took);
   standard_->shapes().learn(batch.request(), outputs);
-  if (!has_batch_axes(batch, outputs)) {
-    return permits(batch);
-  }
-  // A device that narrows types differs from the CPU whatever the batch, so the CPU runs both
-  // sides.
-  return review(batch, standard_->is_the_device() ? &outputs : nullptr);
+  return has_batch_axes(batch, outputs) && standard_->is_the_device() ? review(batch, &outputs)
+                                                                      : permits(batch);
 }
 
-bool Judge::approves(const Batch& batch) {
+void Judge::probe(const Batch& batch) {
   const std::vector<Tensor> outputs = standard_->run(batch.request());
-  return has_batch_axes(batch, outputs) ? review(batch, &outputs) : permits(batch);
+  has_batch_axes(batch, outputs) ? review(batch, &outputs) : permits(batch);
 }
 
 std::string Judge::objection_to_merging() const {
@@ -135,6 +133,9 @@ bool Judge::review(const Batch& batch, const std::vector<Tensor>* outputs) {
   const Clock::time_point start = Clock::now();
   const std::vector<Tensor> merged =
       outputs != nullptr ? *outputs : standard_->run(batch.request());
+  if (!has_batch_axes(batch, merged)) {
+    return permits(batch);
+  }
   const std::vector<ValueRange> values = evidence_.values_with(batch, needs);
   const auto junk =
       needs.junk && doubts_padding ? std::span(values) : std::span<const ValueRange>();
@@ -236,6 +237,10 @@ void Judge::object(Verdict& verdict, const std::string& reason) {
     setup_.journal.warn(
         fmt::format("{}, because {} is not safe: {}", verdict.instead, verdict.act, reason));
   }
+}
+
+bool Judge::permits(const Batch& batch) const {
+  return (!batch.merges() || permits(merging_)) && (!batch.pads() || permits(padding_));
 }
 
 bool Judge::permits(const Verdict& verdict) const {

@@ -24,19 +24,17 @@ class Judge {
   /// Warns at once, or with `strict` throws, if the graph itself rules either out.
   Judge(const Setup& setup, const Layout& layout, Executor& executor);
 
-  /// Whether to go on trying. With `strict` they stay true, and `permits` throws.
+  /// Whether to go on trying. With `strict` they stay true, and batches fail.
   bool merges() const { return merging_.tried; }
   bool pads() const { return padding_.tried; }
 
-  /// Whether `batch` does only what has not been found unsound. With `strict`, throws if not.
-  bool permits(const Batch& batch) const;
-
-  /// Makes the checks that are due on a batch that gave `outputs`, and returns `permits`.
-  /// Throws if the model fails.
+  /// Whether a batch may run, and then whether its outputs may leave. Between them these make the
+  /// checks that are due. They throw if the model fails, and with `strict` where they would refuse.
+  bool admits(const Batch& batch);
   bool approves(const Batch& batch, const std::vector<Tensor>& outputs, Evidence::Seconds took);
 
-  /// The same for a batch that the device cannot run.
-  bool approves(const Batch& batch);
+  /// Makes the checks that are due on a batch that the device may not be able to run.
+  void probe(const Batch& batch);
 
   /// Why merging is unsound, if it has been found so.
   std::string objection_to_merging() const;
@@ -70,6 +68,7 @@ class Judge {
   bool try_junk(const Batch& batch, std::size_t job, const std::vector<Tensor>& alone,
                 std::span<const ValueRange> values);
   void object(Verdict& verdict, const std::string& reason);
+  bool permits(const Batch& batch) const;
   bool permits(const Verdict& verdict) const;
 
   const Setup& setup_;

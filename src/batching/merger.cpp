@@ -128,7 +128,7 @@ bool Merger::regroup(std::span<Job* const> jobs, const Sizes& sizes) {
 
 bool Merger::run_batch(std::span<Job* const> jobs, std::int64_t rows, const Sizes& sizes) {
   const Batch batch(layout_, jobs, rows, sizes, {.memory = &executor_});
-  if (!judge_.permits(batch)) {
+  if (!judge_.admits(batch)) {
     return false;
   }
   const auto start = std::chrono::steady_clock::now();

@@ -33,7 +33,7 @@ void answer_in_pieces(const Setup& setup, Merger& merger, Job& job) {
     add_row(i * (job.rows - 1) / std::max<std::int64_t>(probed - 1, 1));
   }
   const Batch probe(layout, rows, probed, job.sizes, {});
-  judge.approves(probe);
+  judge.probe(probe);
   require_merging();
   std::vector<std::size_t> axes;
   std::vector<Tensor> outputs;

@@ -8,6 +8,9 @@
 namespace shapelane {
 namespace {
 
+constexpr std::size_t stretch = 512;
+constexpr std::size_t most_stretches = 16;
+
 template <class T>
 T nearest(double value) {
   using Limits = std::numeric_limits<T>;
@@ -21,11 +24,15 @@ bool any_outside(const Tensor& tensor, double from, double to) {
   using Limits = std::numeric_limits<T>;
   const T low = nearest<T>(from);
   const T high = nearest<T>(to);
-  // With no branch, so that it is vectorized.
+  const std::span<const T> values = tensor.values<T>();
+  const std::size_t step = std::max(stretch, values.size() / most_stretches);
   unsigned found = 0;
-  for (const T value : tensor.values<T>()) {
-    found |= static_cast<unsigned>(((value < low) & (value >= Limits::lowest())) |
-                                   ((value > high) & (value <= Limits::max())));
+  for (std::size_t first = 0; first < values.size(); first += step) {
+    // With no branch, so that it is vectorized.
+    for (const T value : values.subspan(first, std::min(stretch, values.size() - first))) {
+      found |= static_cast<unsigned>(((value < low) & (value >= Limits::lowest())) |
+                                     ((value > high) & (value <= Limits::max())));
+    }
   }
   return found != 0;
 }

@@ -16,7 +16,8 @@ struct ValueRange {
   void add(const ValueRange& other);
 
   /// Whether `tensor` has a value of a new sign, or far outside: a model may leak only then.
-  /// Quick enough for every request. Only types of 32 bits and more are watched.
+  /// To be quick enough for every request, it reads only some stretches of a large tensor, and only
+  /// types of 32 bits and more.
   bool is_surprised_by(const Tensor& tensor) const;
 };
 
