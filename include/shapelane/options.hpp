@@ -47,7 +47,8 @@ struct SessionOptions {
   /// The most elements of its largest input that a merged batch holds, padding included: for text,
   /// tokens. The default suits the device.
   std::optional<std::int64_t> batch_budget{};
-  /// The most requests that wait to start. By default 8,192, or fewer if their inputs pass 256 MiB.
+  /// The most requests that wait to start. By default 1,024 on a CPU and 8,192 elsewhere, or fewer
+  /// if their inputs pass 256 MiB.
   std::optional<std::int64_t> queue_limit{};
 };
 

@@ -10,7 +10,9 @@ namespace {
 
 /// So that one runs a batch while another is still in the callbacks of the last.
 constexpr std::size_t threads_per_worker = 2;
+/// Enough to fill a batch of each bucket.
 constexpr std::int64_t default_most_requests = 8192;
+constexpr std::int64_t default_most_requests_on_host = 1024;
 constexpr std::size_t default_most_bytes = std::size_t{256} << 20U;
 
 /// Marks this thread as working for a dispatcher. Callbacks may use other sessions, so they nest.
@@ -49,12 +51,12 @@ bool is_late(const RunOptions& options) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(const Setup& setup, Merger& merger, std::size_t workers)
+Dispatcher::Dispatcher(const Setup& setup, Merger& merger, const Appetite& appetite)
     : model_(setup.model),
       merger_(merger),
-      workers_(workers),
-      most_requests_(
-          static_cast<std::size_t>(setup.options.queue_limit.value_or(default_most_requests))),
+      workers_(appetite.workers),
+      most_requests_(static_cast<std::size_t>(setup.options.queue_limit.value_or(
+          appetite.on_host ? default_most_requests_on_host : default_most_requests))),
       most_bytes_(setup.options.queue_limit ? SIZE_MAX : default_most_bytes),
       queue_(merger) {}
 

@@ -18,7 +18,7 @@ namespace shapelane {
 /// calls `stop` before that goes.
 class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
  public:
-  Dispatcher(const Setup& setup, Merger& merger, std::size_t workers);
+  Dispatcher(const Setup& setup, Merger& merger, const Appetite& appetite);
 
   /// Queues tickets whose jobs are placed, or turns them away. Threads start with the first.
   void submit(std::span<const Ticket> tickets);

@@ -1,6 +1,7 @@
 #include "session/request_checks.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/points.hpp"
 #include "support/elements.hpp"
@@ -50,11 +51,6 @@ void check_shape(const TensorInfo& info, const Shape& shape) {
     }
   }
 }
-
-struct Place {
-  std::size_t input;
-  std::size_t axis;
-};
 
 /// As in `input 'x' has 9 on axis 1 (length)`.
 std::string describe_outlier(const Model& model, const Bounds& bounds, const Outlier& outlier) {
@@ -222,30 +218,38 @@ Request check_request(const Setup& setup, Device device, const Tensors& inputs,
   return request;
 }
 
-std::optional<Disagreement> find_disagreement(const Model& model, const Request& request) {
-  struct Seen {
-    std::string_view name;
-    Place place;
-  };
+TwinAxes::TwinAxes(const Model& model) : model_(model) {
+  // For each name, the axes that stand for it: those so far, up to one that is always given.
+  std::map<std::string_view, std::vector<Place>> leaders;
+  for (std::size_t input = 0; input < model.inputs().size(); ++input) {
+    const auto& declared = model.inputs()[input].shape;
+    for (std::size_t axis = 0; declared && axis < declared->size(); ++axis) {
+      if ((*declared)[axis].name.empty()) {
+        continue;
+      }
+      std::vector<Place>& earlier = leaders[(*declared)[axis].name];
+      for (const Place leader : earlier) {
+        pairs_.emplace_back(leader, Place{input, axis});
+      }
+      if (earlier.empty() || model.inputs()[earlier.back().input].optional) {
+        earlier.push_back({input, axis});
+      }
+    }
+  }
+}
+
+std::optional<Disagreement> TwinAxes::find_disagreement(const Request& request) const {
   const auto size_at = [&](Place at) { return request.inputs[at.input]->shape()[at.axis]; };
   const auto describe_place = [&](Place at) {
     return fmt::format("{} on axis {} of input {}", size_at(at), at.axis,
-                       quote(model.inputs()[at.input].name));
+                       quote(model_.inputs()[at.input].name));
   };
-  std::vector<Seen> seen;
-  for (std::size_t input = 0; input < request.inputs.size(); ++input) {
-    const auto& declared = model.inputs()[input].shape;
-    const std::size_t rank = request.inputs[input] != nullptr && declared ? declared->size() : 0;
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-      const std::string& name = (*declared)[axis].name;
-      const auto first = std::ranges::find(seen, name, &Seen::name);
-      if (first == seen.end()) {
-        seen.push_back({name, {input, axis}});
-      } else if (!name.empty() && size_at(first->place) != size_at({input, axis})) {
-        return Disagreement{
-            name, fmt::format("dimension {} is {}, but {}", quote(name),
-                              describe_place(first->place), describe_place({input, axis}))};
-      }
+  for (const auto& [first, second] : pairs_) {
+    if (request.inputs[first.input] != nullptr && request.inputs[second.input] != nullptr &&
+        size_at(first) != size_at(second)) {
+      const std::string& name = (*model_.inputs()[first.input].shape)[first.axis].name;
+      return Disagreement{name, fmt::format("dimension {} is {}, but {}", quote(name),
+                                            describe_place(first), describe_place(second))};
     }
   }
   return std::nullopt;

@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "core/request.hpp"
 #include "core/setup.hpp"
@@ -24,6 +26,22 @@ struct Disagreement {
   std::string description;
 };
 
-std::optional<Disagreement> find_disagreement(const Model& model, const Request& request);
+/// The pairs of a model's input axes that have one name.
+class TwinAxes {
+ public:
+  /// `model` must outlive this.
+  explicit TwinAxes(const Model& model);
+
+  std::optional<Disagreement> find_disagreement(const Request& request) const;
+
+ private:
+  struct Place {
+    std::size_t input;
+    std::size_t axis;
+  };
+
+  const Model& model_;
+  std::vector<std::pair<Place, Place>> pairs_;
+};
 
 }  // namespace shapelane

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "batching/warm_up.hpp"
-#include "session/request_checks.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -12,8 +11,9 @@ Router::Router(const Setup& setup, Executor& executor, std::string provider)
     : setup_(setup),
       executor_(executor),
       provider_(std::move(provider)),
+      twins_(setup.model),
       merger_(setup, executor),
-      dispatcher_(std::make_shared<Dispatcher>(setup, merger_, executor.appetite().workers)) {}
+      dispatcher_(std::make_shared<Dispatcher>(setup, merger_, executor.appetite())) {}
 
 Router::~Router() { dispatcher_->stop(); }
 
@@ -93,7 +93,7 @@ Job Router::admit(const Tensors& inputs, const RunOptions& options) const {
       setup_.journal.note("a request's performance mode has no effect, as only qnn has one");
     }
   }
-  std::optional<Disagreement> disagreement = find_disagreement(setup_.model, request);
+  std::optional<Disagreement> disagreement = twins_.find_disagreement(request);
   if (!disagreement) {
     return merger_.place(std::move(request));
   }

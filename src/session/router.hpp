@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "batching/dispatcher.hpp"
+#include "session/request_checks.hpp"
 
 namespace shapelane {
 
@@ -39,6 +40,7 @@ class Router {
   const Setup& setup_;
   Executor& executor_;
   std::string provider_;
+  TwinAxes twins_;
   Merger merger_;
   std::shared_ptr<Dispatcher> dispatcher_;
   std::atomic<std::uint64_t> requests_{};

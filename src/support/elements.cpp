@@ -1,6 +1,7 @@
 #include "support/elements.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "support/faults.hpp"
@@ -8,6 +9,10 @@
 
 namespace shapelane {
 namespace {
+
+struct alignas(std::max_align_t) Line {
+  std::array<std::byte, alignof(std::max_align_t)> bytes;
+};
 
 enum class Family { other, integer, floating };
 
@@ -98,8 +103,10 @@ Tensor uninitialized(DataType type, Shape shape) {
     return {type, std::move(shape)};
   }
   const std::size_t bytes = byte_count(type, element_count(shape));
-  const std::shared_ptr<void> memory(::operator new(bytes), [](void* p) { ::operator delete(p); });
-  return Tensor::borrow(type, std::move(shape), memory.get(), {}, memory);
+  // One allocation for the elements and their count of owners.
+  auto memory = std::make_shared_for_overwrite<Line[]>(bytes / sizeof(Line) + 1);
+  const void* const data = memory.get();
+  return Tensor::borrow(type, std::move(shape), data, {}, std::move(memory));
 }
 
 void copy_elements(const Tensor& from, Tensor to) {
