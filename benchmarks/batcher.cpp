@@ -11,15 +11,15 @@ constexpr double most_growth_mib = 8;
 
 bool all(const std::filesystem::path& build) {
   announce("cpu");
-  const Model model(build / "test-models/scale_masked.onnx");
+  const Model model(build / "test-models/negate.onnx");
   std::vector<Tensors> requests;
   std::mt19937 random(0);
-  for (unsigned seed = 0; seed < 10'000; ++seed) {
+  for (unsigned seed = 0; seed < 2000; ++seed) {
     const auto length = static_cast<std::int64_t>(1 + random() % 32);
-    requests.push_back({{"x", made_up(DataType::float32, {1, length, 2}, seed)},
-                        {"mask", made_up(DataType::int64, {1, length})}});
+    requests.push_back({{"x", made_up(DataType::float32, {1, length}, seed)}});
   }
-  const Session session(model, {.providers = {Cpu{}}, .batch = "N", .pad = {"L"}, .strict = true});
+  const Session session(
+      model, {.providers = {Cpu{}}, .batch = "N", .pad = {"L"}, .strict = true, .no_cache = true});
   CheckedLoad load(PlainOrt(model, std::nullopt), requests);
   load.run(session, Seconds(1), 1);
 

@@ -9,7 +9,6 @@ namespace shapelane::benchmark {
 namespace {
 
 constexpr std::size_t count = 5000;
-constexpr int rounds = 3;
 constexpr double target_over_batches = 2.5;
 
 std::vector<Tensors> texts(const std::filesystem::path& build) {
@@ -27,9 +26,11 @@ void work(const std::filesystem::path& build, std::string_view side) {
   const std::vector<Tensors> requests = texts(build);
   std::vector<float> firsts(count);
   if (side == "shapelane") {
-    const Session session(
-        model,
-        {.providers = {Cpu{}}, .batch = "batch_size", .pad = {"sequence_length"}, .strict = true});
+    const Session session(model, {.providers = {Cpu{}},
+                                  .batch = "batch_size",
+                                  .pad = {"sequence_length"},
+                                  .strict = true,
+                                  .no_cache = true});
     for (std::size_t i = 0; i < count; ++i) {
       session.submit(requests[i]).on_done([&first = firsts[i]](const Pending& ended) {
         first = ended.get().begin()->second.values<float>()[0];
@@ -57,30 +58,28 @@ bool all(const std::filesystem::path& build) {
     return true;
   }
   announce("cpu");
-  std::map<std::string, std::vector<double>> seconds;
+  std::map<std::string, double> seconds;
   std::map<std::string, Tensors> answers;
-  for (int round = 0; round < rounds; ++round) {
-    for (const char* side : {"batches", "single", "shapelane"}) {
-      os::Finished child;
-      seconds[side].push_back(seconds_for([&] {
-        child = os::run_program(os::executable(), {build.string(), side});
-      }));
-      Tensor& firsts = answers[side]["firsts"] = Tensor(DataType::float32, {count});
-      if (child.status != 0 || child.output.size() != firsts.bytes()) {
-        throw std::runtime_error(fmt::format("the side '{}' failed", side));
-      }
-      std::memcpy(firsts.data(), child.output.data(), firsts.bytes());
+  for (const char* side : {"batches", "single", "shapelane"}) {
+    os::Finished child;
+    seconds[side] = seconds_for([&] {
+      child = os::run_program(os::executable(), {build.string(), side});
+    });
+    Tensor& firsts = answers[side]["firsts"] = Tensor(DataType::float32, {count});
+    if (child.status != 0 || child.output.size() != firsts.bytes()) {
+      throw std::runtime_error(fmt::format("the side '{}' failed", side));
     }
+    std::memcpy(firsts.data(), child.output.data(), firsts.bytes());
   }
-  const double ours = median(seconds["shapelane"]);
-  const double over_batches = median(seconds["batches"]) / ours;
-  const double over_single = median(seconds["single"]) / ours;
+  const double ours = seconds["shapelane"];
+  const double over_batches = seconds["batches"] / ours;
+  const double over_single = seconds["single"] / ours;
   const double error = largest_error(answers["shapelane"], answers["single"]);
   const bool met = over_batches >= target_over_batches && over_single >= 1 && error <= 1e-4;
   fmt::print(
       "batches of 32 as they come {:6.1f} s\none request a call         {:6.1f} s\n"
       "shapelane                  {:6.1f} s, {:.2f}x and {:.2f}x, error {:.1e}: {}\n",
-      median(seconds["batches"]), median(seconds["single"]), ours, over_batches, over_single, error,
+      seconds["batches"], seconds["single"], ours, over_batches, over_single, error,
       met ? "met" : "MISSED");
   return met;
 }

@@ -13,6 +13,8 @@ constexpr Seconds round(5);
 constexpr int rounds = 3;
 /// While timed, one value in this many is compared: some for every request, at little cost.
 constexpr std::size_t timed_stride = 997;
+/// In elements of input: 256 images. More would not fit the GPU beside the other contenders.
+constexpr std::size_t most_in_flight = std::size_t{256} * 3 * 224 * 224;
 constexpr double most_lone_slowdown = 1.1;
 
 struct Case {
@@ -38,6 +40,9 @@ struct Baseline {
                 std::initializer_list<std::size_t> thread_counts) {
     const std::vector<Tensors> batches = in_batches(requests, batch_size);
     for (const std::size_t threads : thread_counts) {
+      if (threads * batch_size * length_of(requests.back()) > most_in_flight) {
+        continue;
+      }
       auto tried = std::make_unique<PlainLoad>(sessions, batches, threads, sessions.size() > 1);
       tried->run(trial / 3);
       if (const double rate = tried->run(trial); rate > best) {
@@ -96,8 +101,8 @@ bool measure(const std::filesystem::path& build, const Case& test) {
   baselines[0].consider({&plain, 1}, label, requests, 1, {1, 4, 16});
   baselines[1].consider({&plain, 1}, label, requests, 32, {2, 4, 8, 16});
   for (const std::size_t size : {32U, 64U, 128U, 256U}) {
-    baselines[2].consider({&plain, 1}, label, sorted, test.is_text() ? size : size / 2,
-                          {2, 4, 8, 16});
+    baselines[2].consider({&plain, 1}, label, sorted,
+                          test.model.starts_with("minilm") ? size : size / 2, {2, 4, 8, 16});
   }
   if (attends_in_half) {
     std::vector<PlainOrt> own;
@@ -107,7 +112,8 @@ bool measure(const std::filesystem::path& build, const Case& test) {
     }
   }
 
-  SessionOptions setup = {.providers = {options}, .batch = "batch_size", .strict = true};
+  SessionOptions setup = {
+      .providers = {options}, .batch = "batch_size", .strict = true, .no_cache = true};
   if (test.is_text()) {
     setup.profiles = {Profile::parse("batch_size=1:64:1024,sequence_length=1:48:256")};
     setup.pad = {"sequence_length"};

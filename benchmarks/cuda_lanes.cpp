@@ -72,19 +72,21 @@ bool all(const std::filesystem::path& build) {
   for (std::int64_t length = 8; length < 40; ++length) {
     lengths.push_back(sentences(1, length));
   }
+  const Cuda defaults;
   const Model minilm(build / "models/minilm/model.onnx");
-  bool met = measure(minilm, {"MiniLM 1x32", {}, {sentences(1, 32)}, true});
-  met &= measure(minilm, {"MiniLM, 32 lengths in turn", {}, lengths});
+  bool met = measure(minilm, {"MiniLM 1x32", defaults, {sentences(1, 32)}, true});
+  met &= measure(minilm, {"MiniLM, 32 lengths in turn", defaults, lengths});
   measure_never_repeating(minilm);
-  met &= measure(minilm, {"MiniLM 32x128", {}, {sentences(32, 128)}});
+  met &= measure(minilm, {"MiniLM 32x128", defaults, {sentences(32, 128)}});
 
   const Model resnet(build / "models/resnet50/model.onnx");
+  const Cuda nhwc = {.prefer_nhwc = true};
   const Cuda fused = {.prefer_nhwc = true, .fuse_conv_bias = true};
-  met &= measure(resnet, {"ResNet-50 batch 1", {}, {images(1)}});
-  met &= measure(resnet, {"ResNet-50 batch 1, NHWC", {.prefer_nhwc = true}, {images(1)}});
+  met &= measure(resnet, {"ResNet-50 batch 1", defaults, {images(1)}});
+  met &= measure(resnet, {"ResNet-50 batch 1, NHWC", nhwc, {images(1)}});
   met &= measure(resnet, {"ResNet-50 batch 1, NHWC, fused bias", fused, {images(1)}, true});
-  met &=
-      measure(resnet, {"ResNet-50 batches 1, 2, 4 in turn", {}, {images(1), images(2), images(4)}});
+  met &= measure(
+      resnet, {"ResNet-50 batches 1, 2, 4 in turn", defaults, {images(1), images(2), images(4)}});
   return met;
 }
 

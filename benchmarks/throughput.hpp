@@ -99,7 +99,7 @@ class CheckedLoad {
       }
     }
     while (ended_ < sent) {
-      std::this_thread::yield();
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
     return static_cast<double>(sent) / Seconds(Clock::now() - start).count();
   }

@@ -343,8 +343,7 @@ TEST_F(OnGpu, SeveralGpusShareTheWork) {
   // With one GPU, it plays both.
   const Session session(
       model_file("wide"),
-      {.providers = {Cuda{.workers = 2, .device_ids = std::vector{0, cuda::gpu_count() - 1}}},
-       .batch = "N"});
+      {.providers = {Cuda{.workers = 2, .device_ids = {0, cuda::gpu_count() - 1}}}, .batch = "N"});
   expect_sums(session, 20000);
   EXPECT_THAT(session.report().device, HasSubstr(" and "));
   EXPECT_THAT(session.report().warnings, IsEmpty());

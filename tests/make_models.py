@@ -94,6 +94,7 @@ def sequence_output():
 
 MODELS = {
     **TRAPS,
+    "negate": unary("Neg"),
     "softmax": unary("Softmax", axis=1),
     "random": unary("RandomUniformLike"),
     "unknown_op": unary("NoSuchOperator"),

@@ -18,14 +18,21 @@ class StaticCpu final : public Vendor {
   bool needs_static_shapes() const override { return true; }
   void describe(Report& /*report*/) const override {}
 
-  std::unique_ptr<OrtSession> compile(std::vector<TensorInfo> inputs) override {
+  cache::Key identity() const override { return {}; }
+  std::string option_that_needs_compiling() const override { return "every"; }
+  Sessions load(std::span<const Model> /*contexts*/, const std::string& /*memo*/) override {
+    return {};
+  }
+
+  Compiled compile(std::span<const Job> jobs) override {
     Ort::SessionOptions options = session_options(setup_, {});
     options.SetIntraOpNumThreads(1);
-    auto session =
-        std::make_unique<OrtSession>(setup_, with_inputs(setup_.model, inputs), std::move(options));
-    auto& placement = const_cast<Placement&>(session->placement());
+    Compiled compiled;
+    compiled.sessions.push_back(std::make_unique<OrtSession>(
+        setup_, with_inputs(setup_.model, jobs.front().inputs), std::move(options)));
+    auto& placement = const_cast<Placement&>(compiled.sessions.front()->placement());
     std::swap(placement.accelerator, placement.cpu);
-    return session;
+    return compiled;
   }
 
  private:

@@ -135,6 +135,27 @@ def test_verdicts_on_padding_travel_with_the_folder(shapelane):
     assert judged["warm_up_runs"] == 0 < unjudged["warm_up_runs"]
 
 
+def test_a_sound_model_is_merged_and_padded_without_its_onnx_file(shapelane):
+    rng = np.random.default_rng(0)
+    requests = [
+        {"x": rng.uniform(1, 2, (rows, n, 2)).astype("f"), "mask": np.ones((rows, n), np.int64)}
+        for rows, n in [(1, 3), (1, 8), (1, 5), (1, 2), (6, 7)]
+    ]
+    setup = ["--provider", "qnn", "--profile", "N=1:4:4,L=2:8:8", "--batch", "N", "--pad", "L"]
+    result = compile_and_move(shapelane, "scale_masked", *setup)
+    assert "made-up requests only" in result["notes"][0]
+    assert not (PLAN.parent / "model").exists()
+    _, checked = shapelane.run_each(PLAN, requests, "--no-cache")
+    Path("source.onnx").unlink()
+    answers, alone = shapelane.run_each(PLAN, requests, "--no-cache")
+    for request, answer in zip(requests, answers, strict=True):
+        assert np.allclose(answer["y"], 2 * request["x"], atol=1e-2)
+    assert (alone["cache"], alone["executions"]) == ("hit", 3)
+    assert alone["warm_up_runs"] == 0 < checked["warm_up_runs"]
+    _, other = shapelane.run_each(PLAN, requests, "--no-cache", "--tolerance", "0", status=1)
+    assert "no verdicts for this setup" in other["messages"]
+
+
 def test_a_failure_leaves_the_folder_as_it_was(shapelane):
     def files():
         return {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}

@@ -8,8 +8,6 @@
 namespace shapelane {
 namespace {
 
-/// So that one runs a batch while another is still in the callbacks of the last.
-constexpr std::size_t threads_per_worker = 2;
 /// Enough to fill a batch of each bucket.
 constexpr std::int64_t default_most_requests = 8192;
 constexpr std::int64_t default_most_requests_on_host = 1024;
@@ -55,6 +53,8 @@ Dispatcher::Dispatcher(const Setup& setup, Merger& merger, const Appetite& appet
     : model_(setup.model),
       merger_(merger),
       workers_(appetite.workers),
+      // A device is kept busy while callbacks run. On the host, they need the workers' own cores.
+      thread_count_(appetite.on_host ? std::max<std::size_t>(workers_, 2) : 2 * workers_),
       most_requests_(static_cast<std::size_t>(setup.options.queue_limit.value_or(
           appetite.on_host ? default_most_requests_on_host : default_most_requests))),
       most_bytes_(setup.options.queue_limit ? SIZE_MAX : default_most_bytes),
@@ -70,7 +70,7 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
   std::vector<std::pair<Ticket, Failure>> refused;
   bool first_in_line = false;
   Lock lock(mutex_);
-  while (threads_.size() < threads_per_worker * workers_ && !closed_) {
+  while (threads_.size() < thread_count_ && !closed_) {
     threads_.emplace_back([this] { work(); });
   }
   for (const Ticket& ticket : tickets) {

@@ -61,6 +61,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   const Model& model_;
   Merger& merger_;
   std::size_t workers_;
+  std::size_t thread_count_;
   std::size_t most_requests_;
   std::size_t most_bytes_;
 

@@ -78,6 +78,10 @@ bool Judge::approves(const Batch& batch, const std::vector<Tensor>& outputs,
 }
 
 void Judge::probe(const Batch& batch) {
+  if (!standard_->can_run()) {
+    review(batch, nullptr);
+    return;
+  }
   const std::vector<Tensor> outputs = standard_->run(batch.request());
   has_batch_axes(batch, outputs) ? review(batch, &outputs) : permits(batch);
 }
@@ -92,6 +96,7 @@ std::string Judge::save() const {
   return dump({{"version", format_version},
                {"against_merging", merging_.objection},
                {"against_padding", padding_.objection},
+               {"vouched", vouched_},
                {"evidence", evidence_.save()}});
 }
 
@@ -108,6 +113,7 @@ void Judge::restore(std::string_view saved) {
       }
     }
     evidence_.restore(json.at("evidence"));
+    vouched_ = json.value("vouched", false);
   } catch (const Json::exception&) {
     setup_.journal.note(
         "the stored verdicts cannot be read, so merging and padding are checked anew");
@@ -123,6 +129,18 @@ bool Judge::has_batch_axes(const Batch& batch, const std::vector<Tensor>& output
 }
 
 bool Judge::review(const Batch& batch, const std::vector<Tensor>* outputs) {
+  if (!standard_->can_run()) {
+    if (!vouched_) {
+      throw Unsound(ErrorCode::failed,
+                    "merging and padding cannot be checked, as the ONNX file is not there and the "
+                    "compiled folder has no verdicts for this setup\n  compile again, or set the "
+                    "plan's 'model' to that file");
+    }
+    setup_.journal.note(
+        "the ONNX file is not there, so merging and padding rest on the checks made when "
+        "compiling");
+    return permits(batch);
+  }
   const SessionOptions& options = setup_.options;
   const bool doubts_padding = batch.pads() && !options.trust_padding;
   const Evidence::Needs needs =

@@ -46,6 +46,9 @@ class Judge {
   std::string save() const;
   void restore(std::string_view saved);
 
+  /// Marks the verdicts as enough for a session that cannot check, unless there is an objection.
+  bool vouch() { return vouched_ = merging_.sound && padding_.sound; }
+
   std::uint64_t runs() const { return standard_ ? standard_->runs() : 0; }
 
  private:
@@ -77,6 +80,7 @@ class Judge {
   Verdict merging_;
   Verdict padding_;
   Evidence evidence_;
+  bool vouched_{};
   std::optional<Standard> standard_;
 };
 

@@ -16,14 +16,23 @@ double default_tolerance(DataType type) {
   return bits_of(type) >= 32 ? 1e-4 : type == DataType::float16 ? 5e-3 : 5e-2;
 }
 
-double noise_of(const Setup& setup, const Reference& reference) {
-  double noise = reference.uses_tf32() ? tf32_tolerance : 0;
+double noise_of(const Setup& setup, const Reference* reference) {
+  double noise = reference != nullptr && reference->uses_tf32() ? tf32_tolerance : 0;
   for (const Weight& weight : weights_of(setup.model)) {
     if (is_float(weight.type()) && bits_of(weight.type()) == 16) {
       noise = std::max(noise, default_tolerance(weight.type()));
     }
   }
   return noise;
+}
+
+/// Negative if there is none.
+int declared_batch_axis(const Setup& setup, std::size_t output) {
+  const std::vector<Dimension> shape =
+      setup.model.outputs()[output].shape.value_or(std::vector<Dimension>());
+  const auto axis = std::ranges::find_if(
+      shape, [&](const Dimension& each) { return setup.batched.contains(each.name); });
+  return axis == shape.end() ? -1 : static_cast<int>(axis - shape.begin());
 }
 
 std::unique_ptr<Executor> open_cpu(const Setup& setup) {
@@ -36,22 +45,41 @@ std::unique_ptr<Executor> open_cpu(const Setup& setup) {
 Standard::Standard(const Setup& setup, const Layout& layout, Executor& executor)
     : setup_(setup),
       layout_(layout),
-      untraced_(executor.reference() != nullptr
+      untraced_(executor.reference() != nullptr || is_outline(setup.model)
                     ? nullptr
                     : std::make_unique<Setup>(
                           setup.model, SessionOptions{.custom_op_libraries =
                                                           setup.options.custom_op_libraries})),
       cpu_(untraced_ ? open_cpu(*untraced_) : nullptr),
-      reference_(*(cpu_ ? *cpu_ : executor).reference()),
+      reference_((cpu_ ? *cpu_ : executor).reference()),
       noise_(noise_of(setup, reference_)),
-      shapes_(setup.model, reference_.inferred_outputs()),
+      shapes_(setup.model, can_run() ? reference_->inferred_outputs() : setup.model.outputs()),
       batch_axes_(setup.model.outputs().size()) {
-  std::fill(batch_axes_.begin(), batch_axes_.end(), -1);
+  for (std::size_t output = 0; output < batch_axes_.size(); ++output) {
+    batch_axes_[output] = can_run() ? -1 : declared_batch_axis(setup, output);
+  }
+}
+
+bool Standard::is_as_declared(const Job& job) {
+  const OutputShapes declared(setup_.model, setup_.model.outputs());
+  for (std::size_t i = 0; i < job.request.outputs.size(); ++i) {
+    const std::size_t output = job.request.outputs[i].index;
+    const int found = batch_axes_[output];
+    if (declared.find(job.request, output) != shape_of(job, i) ||
+        (found >= 0 && found != declared_batch_axis(setup_, output))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 std::vector<Tensor> Standard::run(const Request& request) {
+  if (!can_run()) {
+    fail(ErrorCode::failed,
+         "an output's shape is not as declared, and the ONNX file that would tell it is not there");
+  }
   ++runs_;
-  std::vector<Tensor> outputs = reference_.run_for_check(to_host(request));
+  std::vector<Tensor> outputs = reference_->run_for_check(to_host(request));
   shapes_.learn(request, outputs);
   return outputs;
 }

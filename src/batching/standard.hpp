@@ -20,7 +20,13 @@ class Standard {
   Standard(const Setup& setup, const Layout& layout, Executor& executor);
 
   /// Whether these runs are on the device that answers requests.
-  bool is_the_device() const { return cpu_ == nullptr; }
+  bool is_the_device() const { return can_run() && cpu_ == nullptr; }
+
+  /// False for a compiled folder without its ONNX file. It then goes by the declarations alone.
+  bool can_run() const { return reference_ != nullptr; }
+
+  /// Whether those gave the shapes of the job's outputs, and their batch axes as far as found.
+  bool is_as_declared(const Job& job);
 
   std::vector<Tensor> run(const Request& request);
 
@@ -50,7 +56,7 @@ class Standard {
   const Layout& layout_;
   std::unique_ptr<Setup> untraced_;
   std::unique_ptr<Executor> cpu_;
-  Reference& reference_;
+  Reference* reference_;
   /// The tolerance that the model's own arithmetic needs, whatever its outputs' types.
   double noise_;
   OutputShapes shapes_;

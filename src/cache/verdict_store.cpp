@@ -67,15 +67,18 @@ void VerdictStore::save(std::string_view text) const noexcept {
   }
 }
 
-bool VerdictStore::copy(const Setup& setup, const cache::Store& from, const cache::Store& to) {
+std::string VerdictStore::latest(const Setup& setup, const cache::Store& store) {
   const cache::Key key = portable_key(setup);
-  for (const cache::Entry& entry : from.list()) {
+  for (const cache::Entry& entry : store.list()) {
     if (std::ranges::includes(entry.key, key)) {
-      to.commit(to.draft(), key, entry.label, entry.text);
-      return true;
+      return entry.text;
     }
   }
-  return false;
+  return {};
+}
+
+void VerdictStore::put(const Setup& setup, const cache::Store& store, const std::string& text) {
+  store.commit(store.draft(), portable_key(setup), to_utf8(setup.model.file()), text);
 }
 
 void VerdictStore::prepare() const {

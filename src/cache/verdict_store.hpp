@@ -26,9 +26,11 @@ class VerdictStore {
   /// To the cache. Never throws.
   void save(std::string_view text) const noexcept;
 
-  /// Copies the latest verdicts that `from` has on the setup, from whichever provider, to a
-  /// compiled folder. Returns whether there were any.
-  static bool copy(const Setup& setup, const cache::Store& from, const cache::Store& to);
+  /// The latest verdicts that `store` has on the setup, from whichever provider, or nothing.
+  static std::string latest(const Setup& setup, const cache::Store& store);
+
+  /// Writes verdicts to a compiled folder.
+  static void put(const Setup& setup, const cache::Store& store, const std::string& text);
 
  private:
   void prepare() const;

@@ -68,6 +68,19 @@ struct Option {
           return value ? std::optional(spell(*value)) : std::nullopt;
         }) {}
 
+  /// For a list, which is unset while it is empty.
+  template <class Struct>
+  Option(std::string key, std::vector<int> Struct::*field, std::string_view field_name,
+         Values accepted, std::string_view explanation)
+      : name(std::move(key)),
+        cpp_name(field_name),
+        values(std::move(accepted)),
+        help(explanation),
+        read([field](const void* options) -> std::optional<std::string> {
+          const std::vector<int>& list = static_cast<const Struct*>(options)->*field;
+          return list.empty() ? std::nullopt : std::optional(spell(list));
+        }) {}
+
   /// For a boolean field that means the opposite of its key.
   Option negated() const;
 

@@ -6,6 +6,7 @@
 
 #include <shapelane/session.hpp>
 
+#include "batching/vetting.hpp"
 #include "cache/keys.hpp"
 #include "cache/verdict_store.hpp"
 #include "core/fingerprint.hpp"
@@ -96,6 +97,8 @@ class Compiler {
       fail(ErrorCode::bad_setup, fmt::format("cannot compile for {}: {}", backend.name, obstacle));
     }
     const std::vector<Shapes> buckets = buckets_for(setup_, *vendor);
+    any_shape_ |= !vendor->needs_static_shapes();
+    buckets_ = buckets;
     const std::size_t step = vendor->compiles_together() ? buckets.size() : 1;
     Contexts contexts(setup_, *vendor);
     for (std::size_t i = 0; i < buckets.size(); i += step) {
@@ -117,14 +120,29 @@ class Compiler {
       }
       return;
     }
-    need_model("merging and padding are checked against it");
     const TemporaryFolder scratch(stage_);
     std::optional<cache::Store> source = cache::cache_of(options);
     if (!samples.empty()) {
       run_samples(samples, scratch.path());
       source.emplace(scratch.path());
     }
-    if (!source || !VerdictStore::copy(setup_, *source, store_)) {
+    const std::string earlier = source ? VerdictStore::latest(setup_, *source) : "";
+    const bool may_stand_alone = why_model_.empty() && !any_shape_ &&
+                                 std::ranges::none_of(setup_.model.inputs(), &TensorInfo::optional);
+    const std::optional<std::string> vetted =
+        may_stand_alone ? vet(setup_, buckets_, earlier) : std::nullopt;
+    if (!vetted) {
+      need_model("merging and padding are checked against it");
+    }
+    if (vetted || !earlier.empty()) {
+      VerdictStore::put(setup_, store_, vetted.value_or(earlier));
+    }
+    if (vetted && earlier.empty()) {
+      setup_.journal.note(
+          "merging and padding have passed with made-up requests only, which must do where the "
+          "ONNX file is absent\n"
+          "  for better evidence, give some real requests as samples");
+    } else if (earlier.empty()) {
       setup_.journal.note(
           "no verdicts on merging or padding are stored, so their first checks run at start\n"
           "  to store them, give some real requests as samples");
@@ -262,6 +280,8 @@ class Compiler {
   std::size_t providers_done_{};
   std::string why_model_;  ///< Why the folder cannot do without the ONNX file, if it cannot.
   bool loads_here_{true};
+  bool any_shape_{};  ///< Whether a provider has no fixed buckets.
+  std::vector<Shapes> buckets_;
   std::set<fs::path> libraries_;
   std::vector<std::string> sample_warnings_;
 };

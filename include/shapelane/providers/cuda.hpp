@@ -29,7 +29,7 @@ struct Cuda {
   std::optional<bool> conv_max_workspace{};
   std::optional<int> attention_kernels{};
   std::optional<int> workers{};
-  std::optional<std::vector<int>> device_ids{};
+  std::vector<int> device_ids{};
 };
 
 template <>
