@@ -33,7 +33,9 @@ def only(answer):
 def test_minilm_is_merged_and_padded_with_the_same_answers(shapelane, provider):
     model = real_model(shapelane, "minilm")
     requests = [sentences(1, length) for length in range(3, 33)]
-    answers, report = shapelane.run_each(model, requests, *TEXT, "--strict", "--provider", *provider)
+    answers, report = shapelane.run_each(
+        model, requests, *TEXT, "--strict", "--provider", *provider
+    )
     for answer, expected in zip(answers, alone(model, requests), strict=True):
         assert_allclose(only(answer), expected, atol=1e-4 * np.abs(expected).max())
     (lane,) = report["lanes"]

@@ -54,7 +54,7 @@ Dispatcher::Dispatcher(const Setup& setup, Merger& merger, const Appetite& appet
       merger_(merger),
       workers_(appetite.workers),
       // A device is kept busy while callbacks run. On the host, they need the workers' own cores.
-      thread_count_(appetite.on_host ? std::max<std::size_t>(workers_, 2) : 2 * workers_),
+      thread_count_(appetite.on_host ? workers_ : 2 * workers_),
       most_requests_(static_cast<std::size_t>(setup.options.queue_limit.value_or(
           appetite.on_host ? default_most_requests_on_host : default_most_requests))),
       most_bytes_(setup.options.queue_limit ? SIZE_MAX : default_most_bytes),
