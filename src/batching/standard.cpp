@@ -91,7 +91,10 @@ std::vector<Tensor> Standard::run_padded(Job* job, const Sizes& sizes,
 
 Shape Standard::shape_of(const Job& job, std::size_t position) {
   std::optional<Shape> shape = shapes_.find(job.request, job.request.outputs[position].index);
-  return shape ? std::move(*shape) : run(job.request)[position].shape();
+  if (!shape) {
+    shape = run(job.request)[position].shape();
+  }
+  return std::move(*shape);
 }
 
 std::optional<std::string> Standard::find_batch_axes(const Batch& batch,

@@ -28,10 +28,11 @@ bool any_outside(const Tensor& tensor, double from, double to) {
   const std::size_t step = std::max(stretch, values.size() / most_stretches);
   unsigned found = 0;
   for (std::size_t first = 0; first < values.size(); first += step) {
-    // With no branch, so that it is vectorized.
+    // With no branch, so that it is vectorized. An infinity passes both bounds, and so is ignored.
     for (const T value : values.subspan(first, std::min(stretch, values.size() - first))) {
-      found |= static_cast<unsigned>(((value < low) & (value >= Limits::lowest())) |
-                                     ((value > high) & (value <= Limits::max())));
+      const bool below = (value < low) != (value < Limits::lowest());
+      const bool above = (value > high) != (value > Limits::max());
+      found |= static_cast<unsigned>(below) | static_cast<unsigned>(above);
     }
   }
   return found != 0;
