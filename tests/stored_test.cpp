@@ -16,6 +16,13 @@ using testing::SizeIs;
 /// Files as release 0.1 wrote them. Every later release must read these, so they never change.
 fs::path stored(const std::string& name) { return fs::path(SOURCE_FOLDER) / "tests/stored" / name; }
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool loads_qnn = false;
+#else
+constexpr bool loads_qnn = true;
+#endif
+constexpr const char* why_no_qnn = "QNN cannot load its backend under AddressSanitizer";
+
 TEST(Stored, APlanWithEveryKeyOpens) {
   const SessionOptions options = Plan::load(stored("plan-1.json")).options;
   EXPECT_THAT(options.providers, ElementsAre(Qnn{.soc = "SM8650"}, Cpu{}));
@@ -41,6 +48,9 @@ TEST(Stored, ACompiledFolderOpensAndIsWhole) {
 }
 
 TEST(Stored, ACompiledFolderRunsOrSaysWhichVersionDiffers) {
+  if (!loads_qnn) {
+    GTEST_SKIP() << why_no_qnn;
+  }
   SKIP_WITHOUT("qnn");
   const Plan plan = Plan::load(stored("compiled-1/plan.json"));
   try {
@@ -80,6 +90,9 @@ TEST(Store, NoFlippedByteGoesUnseen) {
 }
 
 TEST(Store, ALaneIsNotKeptUnderTheKeyOfWeightsThatHaveSinceChanged) {
+  if (!loads_qnn) {
+    GTEST_SKIP() << why_no_qnn;
+  }
   SKIP_WITHOUT("qnn");
   const fs::path folder = scratch_folder();
   fs::copy(model_file("external/model").parent_path(), folder);
