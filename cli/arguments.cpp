@@ -70,6 +70,20 @@ void add_pad_value(std::string_view word, SessionOptions& options, Faults& fault
   options.pad_values[std::string(word.substr(0, equals))] = value;
 }
 
+void add_buckets(std::string_view word, SessionOptions& options, Faults& faults) {
+  const std::size_t equals = word.rfind('=');
+  std::vector<std::int64_t> sizes;
+  for (const std::string_view part : split(word.substr(equals + 1), ',')) {
+    const std::optional<std::int64_t> size = parse_integer(trim(part));
+    if (equals == std::string_view::npos || !size) {
+      faults.add(fmt::format("the buckets {} are not DIM=SIZE,SIZE,...", quote(word)));
+      return;
+    }
+    sizes.push_back(*size);
+  }
+  options.buckets[std::string(trim(word.substr(0, equals)))] = sizes;
+}
+
 void add_shape_lists(const SetupFlags& flags, Plan& plan, Faults& faults) {
   auto lists = flags.shape_lists;
   if (!flags.has_profiles() && !flags.request_shapes.empty()) {
@@ -135,6 +149,9 @@ Plan SetupFlags::to_plan() const {
   for (const std::string& word : pad_values) {
     add_pad_value(word, options, faults);
   }
+  for (const std::string& word : buckets) {
+    add_buckets(word, options, faults);
+  }
   if (tolerance) {
     options.tolerance = tolerance;
   }
@@ -146,6 +163,9 @@ Plan SetupFlags::to_plan() const {
   }
   if (!trace_file.empty()) {
     options.trace_file = path_from_utf8(trace_file);
+  }
+  if (!shape_log.empty()) {
+    options.shape_log = path_from_utf8(shape_log);
   }
   if (!cache_folder.empty()) {
     options.cache_folder = path_from_utf8(cache_folder);

@@ -31,10 +31,12 @@ struct SetupFlags {
   std::optional<std::int64_t> queue_limit;
   std::vector<std::string> pad;
   std::vector<std::string> pad_values;
+  std::vector<std::string> buckets;
   std::optional<double> tolerance;
   std::vector<std::string> outputs;
   std::vector<std::string> custom_op_libraries;
   std::string trace_file;
+  std::string shape_log;
   std::string cache_folder;
   std::string cache_limit;
   bool no_cache{};
@@ -47,6 +49,19 @@ struct SetupFlags {
 
   /// The plan that MODEL names, or a new one, with the flags laid over it. Throws `bad_setup`.
   Plan to_plan() const;
+};
+
+struct TuneFlags {
+  std::string goal = "throughput";
+  std::string budget;
+  std::string p99;
+  std::string memory;
+  std::vector<std::string> shape_logs;
+  int max_buckets = 12;
+  double headroom = 25;  ///< In percent.
+  std::string page;
+  /// Makes `tune` a child of another: it carries out the order in this file.
+  std::string trial;
 };
 
 /// A parsed command line.
@@ -64,6 +79,7 @@ struct Arguments {
   std::string cold_start;
   /// Makes `devices` a child of another: it looks for this one provider.
   std::string only_provider;
+  TuneFlags tune;
   std::string cache_action = "list";
   bool json{};
   bool verbose{};

@@ -13,6 +13,7 @@ int run_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int compile_command(const Arguments& arguments);
+int tune_command(const Arguments& arguments);
 int cache_command(const Arguments& arguments);
 
 constexpr int exit_failed = 1;

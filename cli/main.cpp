@@ -28,6 +28,9 @@ void add_repeatable(CLI::App& command, const char* flag, const char* type,
 }
 
 void add_setup_flags(CLI::App& command, SetupFlags& setup) {
+  const auto add_single = [&](const char* flag, const char* type, auto& value, const char* help) {
+    command.add_option(flag, value, help)->type_name(type)->group("Setup");
+  };
   const auto add_in_order = [&](const char* flag, const char* type, Kind kind, const char* help) {
     const auto record = [&setup, kind](const std::string& value) {
       setup.providers.push_back({kind, value});
@@ -52,28 +55,20 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
                  "The shapes to be fastest at");
   add_repeatable(command, "--max-shapes,--maxShapes", "SHAPES", setup.shape_lists[2],
                  "The largest shapes; repeat the three for more profiles");
-  command
-      .add_option("--shapes", setup.request_shapes,
-                  "Alone, a profile of one shape; beside a profile, what bench makes up")
-      ->type_name("SHAPES")
-      ->group("Setup");
+  add_single("--shapes", "SHAPES", setup.request_shapes,
+             "Alone, a profile of one shape; beside a profile, what bench makes up");
   add_repeatable(command, "--batch", "DIM", setup.batch,
                  "Allow merging requests along this dimension");
-  command
-      .add_option("--batch-budget", setup.batch_budget,
-                  "The most elements of the largest input in one batch")
-      ->type_name("N")
-      ->group("Setup");
-  command.add_option("--queue-limit", setup.queue_limit, "The most requests that wait to start")
-      ->type_name("N")
-      ->group("Setup");
+  add_single("--batch-budget", "N", setup.batch_budget,
+             "The most elements of the largest input in one batch");
+  add_single("--queue-limit", "N", setup.queue_limit, "The most requests that wait to start");
   add_repeatable(command, "--pad", "DIM", setup.pad,
                  "Allow padding this dimension up to a bucket; repeatable");
   add_repeatable(command, "--pad-value", "INPUT=V", setup.pad_values,
                  "Pad this input with V, not 0; repeatable");
-  command.add_option("--tolerance", setup.tolerance, "The relative error that checks allow")
-      ->type_name("X")
-      ->group("Setup");
+  add_repeatable(command, "--buckets", "DIM=SIZES", setup.buckets,
+                 "Pad this dimension up to these sizes, as length=32,64,128; repeatable");
+  add_single("--tolerance", "X", setup.tolerance, "The relative error that checks allow");
   command.add_flag("--trust-merging", setup.trust_merging, "Merge without checking the answers")
       ->group("Setup");
   command.add_flag("--trust-padding", setup.trust_padding, "Pad without checking the answers")
@@ -81,23 +76,43 @@ void add_setup_flags(CLI::App& command, SetupFlags& setup) {
   add_repeatable(command, "--output", "NAME", setup.outputs, "Only this output; repeatable");
   add_repeatable(command, "--custom-ops", "LIBRARY", setup.custom_op_libraries,
                  "Custom operators to load; repeatable");
-  command.add_option("--trace", setup.trace_file, "Write ONNX Runtime's per-node profile")
-      ->type_name("FILE")
-      ->group("Setup");
-  command
-      .add_option("--cache", setup.cache_folder,
-                  "Keep compiled models here, not in the user's cache")
-      ->type_name("DIR")
-      ->group("Setup");
-  command.add_option("--cache-limit", setup.cache_limit, "The cache's size; 10GiB by default")
-      ->type_name("SIZE")
-      ->group("Setup");
+  add_single("--trace", "FILE", setup.trace_file, "Write ONNX Runtime's per-node profile");
+  add_single("--shape-log", "FILE", setup.shape_log, "Count the requests' shapes here, for tune");
+  add_single("--cache", "DIR", setup.cache_folder,
+             "Keep compiled models here, not in the user's cache");
+  add_single("--cache-limit", "SIZE", setup.cache_limit, "The cache's size; 10GiB by default");
   command.add_flag("--no-cache", setup.no_cache, "Neither read nor write the cache")
       ->group("Setup");
   command
       .add_flag("--strict", setup.strict,
                 "Fail on compute left on the CPU, or unsafe merging or padding")
       ->group("Setup");
+}
+
+void add_tune_flags(CLI::App& command, TuneFlags& tune) {
+  command.add_option("--goal", tune.goal, "throughput, the default, or latency")
+      ->check(CLI::IsMember({"latency", "throughput"}).description(""))
+      ->type_name("GOAL");
+  command.add_option("--budget", tune.budget, "The time to spend, as 90s or 5m; 2m by default")
+      ->type_name("TIME");
+  command.add_option("--p99", tune.p99, "99% of requests must take at most this long, as 20ms")
+      ->type_name("TIME");
+  command
+      .add_option("--memory", tune.memory, "The most that a plan may use of its device's memory")
+      ->type_name("SIZE");
+  command.add_option("--traffic", tune.shape_logs, "A --shape-log to weigh shapes by; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("LOG");
+  command.add_option("--max-buckets", tune.max_buckets, "The most buckets; 12 by default")
+      ->check(CLI::Range(1, 64).description(""))
+      ->type_name("N");
+  command
+      .add_option("--headroom", tune.headroom, "Room above the largest size seen; 25 by default")
+      ->check(CLI::Range(0.0, 10000.0).description(""))
+      ->type_name("PERCENT");
+  command.add_option("--page", tune.page, "Where the HTML page goes; beside PLAN by default")
+      ->type_name("FILE");
+  command.add_option("--trial", tune.trial)->group("");
 }
 
 /// Prints the examples as they are written, where CLI11 would reflow them.
@@ -189,6 +204,18 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
   compile.add_option("-o", arguments.out, "A new folder, or one from an earlier compile")
       ->required()
       ->type_name("DIR");
+
+  CLI::App& tune =
+      *add("tune", tune_command, "Find the fastest plan that keeps the answers",
+           "  shapelane tune model.onnx requests/ -o plan.json\n"
+           "  shapelane tune model.onnx requests/ -o plan.json --tolerance 5e-3 --goal latency\n"
+           "  shapelane tune model.onnx requests/ -o plan.json --traffic shapes.json --p99 20ms\n");
+  add_setup_flags(tune, arguments.setup);
+  tune.add_option("INPUT", arguments.inputs, "Sample requests, as for run")
+      ->required()
+      ->type_name("");
+  tune.add_option("-o", arguments.out, "The plan to write")->required()->type_name("PLAN");
+  add_tune_flags(tune, arguments.tune);
 
   CLI::App& cache = *add("cache", cache_command, "List or clear what is kept between starts",
                          "  shapelane cache\n"

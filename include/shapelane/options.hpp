@@ -59,6 +59,12 @@ struct SessionOptions {
   bool no_cache{};
   /// What `compile` made, as its plan names it. It is read before the cache, and never written.
   std::filesystem::path compiled_folder{};
+  /// The sizes that a padded dimension is rounded up to, by its name, in place of the device's
+  /// own. Those take over again above the last.
+  std::map<std::string, std::vector<std::int64_t>> buckets{};
+  /// A file in which to count the shapes of requests, never their values, for `shapelane tune`.
+  /// The session adds to what it holds, now and then and when it closes.
+  std::filesystem::path shape_log{};
 };
 
 struct RunOptions {

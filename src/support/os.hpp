@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -103,12 +104,19 @@ bool stderr_is_terminal();
 void divert_stdout();
 void write_stdout(std::string_view text);
 
+/// From now on, the first Ctrl-C or request to terminate only makes `interrupted` true.
+void catch_interrupts();
+bool interrupted();
+
 struct Finished {
   int status;  ///< The exit status, or 128 plus the signal that ended it.
   std::string output;
+  bool killed;  ///< Whether it was given up on.
 };
 
-/// Runs a program with no shell, and gathers its stdout.
-Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments);
+/// Runs a program, by path or by bare name, with no shell, and gathers its stdout.
+/// `give_up` is asked about ten times a second; once it says so, the program is killed.
+Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments,
+                     const std::function<bool()>& give_up = {});
 
 }  // namespace shapelane::os

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <poll.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/file.h>
@@ -11,7 +12,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
@@ -26,6 +29,7 @@ namespace shapelane::os {
 namespace {
 
 int real_stdout = STDOUT_FILENO;
+std::atomic<bool> was_interrupted{};
 
 std::string last_error() { return std::generic_category().message(errno); }
 
@@ -221,7 +225,18 @@ void write_stdout(std::string_view text) {
   }
 }
 
-Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments) {
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { was_interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+bool interrupted() { return was_interrupted; }
+
+Finished run_program(const std::filesystem::path& program, std::vector<std::string> arguments,
+                     const std::function<bool()>& give_up) {
   arguments.insert(arguments.begin(), program.string());
   std::vector<char*> pointers(arguments.size() + 1);
   std::ranges::transform(arguments, pointers.begin(), [](std::string& s) { return s.data(); });
@@ -236,7 +251,7 @@ Finished run_program(const std::filesystem::path& program, std::vector<std::stri
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   const int error =
-      posix_spawn(&child, program.c_str(), &actions, nullptr, pointers.data(), environ);
+      posix_spawnp(&child, program.c_str(), &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (error != 0) {
@@ -246,12 +261,20 @@ Finished run_program(const std::filesystem::path& program, std::vector<std::stri
 
   std::string output;
   std::array<char, 4096> chunk{};
-  for (ssize_t got = 0; (got = read(reader.number, chunk.data(), chunk.size())) > 0;) {
-    output.append(chunk.data(), static_cast<std::size_t>(got));
+  bool killed = false;
+  for (pollfd pipe{reader.number, POLLIN, 0}; !killed;) {
+    if (poll(&pipe, 1, 100) > 0) {
+      const ssize_t got = read(reader.number, chunk.data(), chunk.size());
+      if (got <= 0) {
+        break;
+      }
+      output.append(chunk.data(), static_cast<std::size_t>(got));
+    }
+    killed = give_up && give_up() && kill(child, SIGKILL) == 0;
   }
   int status = 0;
   waitpid(child, &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output};
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output, killed};
 }
 
 }  // namespace shapelane::os
