@@ -42,11 +42,11 @@ shapelane_require(CLI11=2.3 fmt=11 Libzip nlohmann_json=3.11 OnnxRuntimeHeaders=
                   Xxhash)
 find_package(Threads REQUIRED)
 if(SHAPELANE_FETCH)
-  foreach(name IN ITEMS cpu cuda openvino qnn tensorrt-rtx)
+  foreach(name IN ITEMS cpu cuda fusion openvino qnn tensorrt-rtx)
     shapelane_runtime(${name})
   endforeach()
   add_custom_target(runtimes ALL)
-  add_dependencies(runtimes runtime-cpu runtime-openvino runtime-qnn)
+  add_dependencies(runtimes runtime-cpu runtime-fusion runtime-openvino runtime-qnn)
 endif()
 
 add_subdirectory(src)

@@ -6,10 +6,12 @@ Usage: python tools/fetch.py libraries PREFIX NAME...
 
 import argparse
 import asyncio
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import venv
 from pathlib import Path
 
 from rattler import Client, Gateway, Subdir
@@ -80,15 +82,27 @@ def complete_openvino(folder: Path) -> None:
             shutil.copyfile(Path(prefix, "lib", name), folder / "onnxruntime/capi" / name)
 
 
+def pip(*arguments: str | Path) -> None:
+    if subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=False).returncode:
+        sys.exit("error: pip cannot fetch the packages")
+
+
+def make_fusion_environment(folder: Path) -> None:
+    """The Python in which `shapelane tune` runs ONNX Runtime's graph optimizer."""
+    venv.create(folder, symlinks=os.name != "nt")
+    pip("--python", folder, "install", "-r", Path(__file__).parent / "requirements/fusion.txt")
+
+
 def fetch_runtime(folder: Path, name: str) -> None:
     """The folder appears whole or not at all, as its presence makes the library use it."""
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
-    # The wheels' Python code is never run, so one version serves whichever Python is here.
-    flags = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.12"]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(partial), *flags]
-    if subprocess.run([*pip, *RUNTIMES[name]], check=False).returncode != 0:
-        sys.exit(f"error: cannot fetch the {name} runtime")
+    if name == "fusion":
+        make_fusion_environment(partial)
+    else:
+        # The wheels' Python code is never run, so one version serves whichever Python is here.
+        flags = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.12"]
+        pip("install", "--target", partial, *flags, *RUNTIMES[name])
     if name == "openvino":
         complete_openvino(partial)
     shutil.rmtree(folder, ignore_errors=True)
@@ -103,7 +117,7 @@ def main() -> None:
     libraries.add_argument("names", nargs="+", choices=LIBRARIES)
     runtime = commands.add_parser("runtime")
     runtime.add_argument("folder", type=Path)
-    runtime.add_argument("name", choices=RUNTIMES)
+    runtime.add_argument("name", choices=[*RUNTIMES, "fusion"])
     arguments = parser.parse_args()
     if arguments.command == "libraries":
         specs = [spec for name in arguments.names for spec in LIBRARIES[name]]
