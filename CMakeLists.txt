@@ -38,8 +38,8 @@ if(SHAPELANE_FUZZ)
 endif()
 
 include(cmake/Dependencies.cmake)
-shapelane_require(CLI11=2.3 fmt=11 Libzip nlohmann_json=3.11 OnnxRuntimeHeaders=1.24 Utfcpp
-                  Xxhash)
+shapelane_require(BoostHeaders=1.83 CLI11=2.3 fmt=11 Libzip nlohmann_json=3.11
+                  OnnxRuntimeHeaders=1.24 Utfcpp Xxhash)
 find_package(Threads REQUIRED)
 if(SHAPELANE_FETCH)
   foreach(name IN ITEMS cpu cuda fusion openvino qnn tensorrt-rtx)
@@ -50,6 +50,7 @@ if(SHAPELANE_FETCH)
 endif()
 
 add_subdirectory(src)
+add_subdirectory(serve)
 add_subdirectory(cli)
 if(SHAPELANE_DEVELOP)
   enable_testing()

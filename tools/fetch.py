@@ -20,6 +20,7 @@ from rattler.package_streaming import download_and_extract
 # From conda-forge. Its compiled C++ libraries may need a newer libstdc++ than the system has, so
 # these are header-only, C, or old enough.
 LIBRARIES = {
+    "BoostHeaders": ["libboost-headers ==1.91.0"],
     "CLI11": ["cli11 ==2.5.0"],
     "fmt": ["fmt ==11.2.0"],
     "GTest": ["gtest ==1.14.0 *_2"],
