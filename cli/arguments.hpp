@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -64,6 +65,16 @@ struct TuneFlags {
   std::string trial;
 };
 
+struct ServeFlags {
+  std::vector<std::string> models;  ///< In place of the setup's one. It applies to each.
+  std::vector<std::string> names;
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 8000;
+  std::optional<std::string> token_file;
+  std::optional<std::string> max_body;
+  std::optional<double> client_timeout;  ///< In seconds.
+};
+
 /// A parsed command line.
 struct Arguments {
   std::vector<std::string> words;  ///< As typed, after the program's name.
@@ -80,6 +91,7 @@ struct Arguments {
   /// Makes `devices` a child of another: it looks for this one provider.
   std::string only_provider;
   TuneFlags tune;
+  ServeFlags serve;
   std::string cache_action = "list";
   bool json{};
   bool verbose{};

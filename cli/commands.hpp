@@ -7,6 +7,8 @@
 /// Each command returns its exit status, or throws.
 namespace shapelane::cli {
 
+using Command = int (*)(const Arguments&);
+
 int devices_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
@@ -14,7 +16,11 @@ int bench_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int compile_command(const Arguments& arguments);
 int tune_command(const Arguments& arguments);
+int serve_command(const Arguments& arguments);
 int cache_command(const Arguments& arguments);
+
+/// What `--version` prints.
+std::string version_text();
 
 constexpr int exit_failed = 1;
 constexpr int exit_bad_usage = 2;

@@ -1,9 +1,11 @@
 #include <shapelane/runtime.hpp>
 
 #include "commands.hpp"
+#include "installation.hpp"
 #include "support/json.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
+#include "table.hpp"
 
 namespace shapelane::cli {
 namespace {
@@ -17,13 +19,22 @@ Json as_json(const ProviderStatus& status) {
           {"cure", status.cure},
           {"devices", status.devices},
           {"plugin", to_utf8(status.plugin)},
-          {"runtime", nullptr}};
+          {"runtime", nullptr},
+          {"driver", nullptr},
+          {"packages", Json::object()},
+          {"libraries", Json::array()}};
 }
 
 Json look_here(const std::string& provider) {
   try {
-    Json json = as_json(provider_status(provider));
+    const ProviderStatus status = provider_status(provider);
+    Json json = as_json(status);
     json["runtime"] = {{"version", Runtime().version()}, {"library", to_utf8(Runtime().library())}};
+    if (provider == "cuda" || provider.starts_with("tensorrt")) {
+      json["driver"] = nvidia_driver();
+    }
+    json["packages"] = packages_around({Runtime().library(), status.plugin});
+    json["libraries"] = loaded_library_files();
     return json;
   } catch (const Error& error) {
     const std::vector<std::string_view> lines = split(error.what(), '\n');
@@ -53,6 +64,9 @@ std::string as_text(const Json& status) {
   for (const Json& device : status["devices"]) {
     text += fmt::format("  device   {}\n", text_at(device));
   }
+  if (!status["driver"].is_null()) {
+    text += fmt::format("  driver   {}\n", text_at(status["driver"]));
+  }
   if (!status["usable"].get<bool>()) {
     return text + fmt::format("  why      {}\n  cure     {}\n", hang(text_at(status["reason"]), 9),
                               text_at(status["cure"]));
@@ -63,6 +77,23 @@ std::string as_text(const Json& status) {
 }
 
 }  // namespace
+
+std::string version_text() {
+  const Json facts = describe_installation();
+  const Json runtime = look_in_child("cpu")["runtime"];
+  Rows rows;
+  for (const char* key : {"commit", "compiler", "system", "architecture", "processor"}) {
+    rows.push_back({key, facts[key].is_null() ? "unknown" : facts[key].get<std::string>()});
+  }
+  rows.push_back(
+      {"runtime", runtime.is_null()
+                      ? "not found"
+                      : fmt::format("ONNX Runtime {}, {}", runtime["version"].get<std::string>(),
+                                    printable(runtime["library"].get<std::string>()))});
+  return fmt::format(
+      "shapelane {}\n{}For a bug report, add what `shapelane devices --json` prints.", version(),
+      as_table(rows));
+}
 
 int devices_command(const Arguments& arguments) {
   if (!arguments.only_provider.empty()) {
@@ -75,8 +106,9 @@ int devices_command(const Arguments& arguments) {
     providers.push_back(look_in_child(provider));
     sections.push_back(as_text(providers.back()));
   }
-  os::write_stdout(arguments.json ? dump({{"version", version()}, {"providers", providers}})
-                                  : fmt::to_string(fmt::join(sections, "\n")));
+  Json all = describe_installation();
+  all["providers"] = providers;
+  os::write_stdout(arguments.json ? dump(all) : fmt::to_string(fmt::join(sections, "\n")));
   return 0;
 }
 

@@ -29,7 +29,17 @@ def _without_cuda(shapelane):
 
 @pytest.mark.parametrize(
     "command",
-    [[], ["devices"], ["inspect"], ["run"], ["bench"], ["compare"], ["compile"], ["cache"]],
+    [
+        [],
+        ["devices"],
+        ["inspect"],
+        ["run"],
+        ["bench"],
+        ["compare"],
+        ["compile"],
+        ["serve"],
+        ["cache"],
+    ],
 )
 def test_help_shows_examples(shapelane, command):
     assert f"EXAMPLES:\n  shapelane {''.join(command)}" in shapelane(*command, "--help").stdout
