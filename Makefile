@@ -3,6 +3,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= $(HOME)/.local
 
 VENV := $(BUILD)/deps/venv
 PYTHON := $(VENV)/bin/python
@@ -19,13 +20,21 @@ export ORT_DISABLE_TELEMETRY ?= 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
+.PHONY: all install archive test-package configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
 	$(call compile,$(BUILD),shapelane_cli runtimes)
 
 configure:
 	cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+
+install: configure ## Install the library, the command and the CMake package under PREFIX
+	$(call compile,$(BUILD),shapelane_cli)
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+archive: configure ## Pack the same into build/shapelane-VERSION-PLATFORM.tar.gz
+	$(call compile,$(BUILD),shapelane_cli)
+	cd $(BUILD) && cpack
 
 cuda: configure ## Fetch the CUDA runtime (about 2 GB); needs only NVIDIA's driver
 	$(call compile,$(BUILD),runtime-cuda)
@@ -49,6 +58,9 @@ test: configure $(VENV)/test.stamp $(call models,minilm minilm-quantized piper r
 	$(BUILD)/bin/races_tests
 	$(BUILD)/bin/tensorrt_plugin_tests
 	$(PYTHON) -m pytest tests --build=$(BUILD)
+
+test-package: all $(VENV)/test.stamp $(call models,minilm) ## Run MiniLM from other CMake projects
+	SHAPELANE_TEST_FETCH_CONTENT=1 $(PYTHON) -m pytest tests/test_package.py --build=$(BUILD)
 
 # Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
 define sanitized

@@ -6,6 +6,15 @@ set(SHAPELANE_DOWNLOADS "${PROJECT_BINARY_DIR}/deps" CACHE PATH "Where fetched l
 list(APPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
 list(PREPEND CMAKE_PREFIX_PATH "${SHAPELANE_DOWNLOADS}")
 
+# As conda-forge names the platform that is built for.
+if(WIN32)
+  set(SHAPELANE_PLATFORM win-64)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(SHAPELANE_PLATFORM linux-aarch64)
+else()
+  set(SHAPELANE_PLATFORM linux-64)
+endif()
+
 set(shapelane_python "${SHAPELANE_DOWNLOADS}/venv/bin/python")
 set(shapelane_fetch "${shapelane_python}" "${PROJECT_SOURCE_DIR}/tools/fetch.py")
 
@@ -42,16 +51,3 @@ macro(shapelane_require)
     find_package(${name} REQUIRED)
   endforeach()
 endmacro()
-
-# Adds the target runtime-NAME, which puts a runtime where the library looks for it.
-function(shapelane_runtime name)
-  set(folder "${PROJECT_BINARY_DIR}/lib/shapelane/${name}")
-  add_custom_command(
-    OUTPUT "${folder}/fetched"
-    COMMAND ${shapelane_fetch} runtime "${folder}" ${name}
-    COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/fetched"
-    DEPENDS "${PROJECT_SOURCE_DIR}/tools/fetch.py"
-    COMMENT "Fetching the ${name} runtime"
-    VERBATIM)
-  add_custom_target(runtime-${name} DEPENDS "${folder}/fetched")
-endfunction()

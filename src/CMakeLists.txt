@@ -19,11 +19,21 @@ target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::he
 
 add_library(shapelane SHARED)
 add_library(shapelane::shapelane ALIAS shapelane)
-target_include_directories(shapelane PUBLIC ../include)
+target_include_directories(shapelane
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>" $<INSTALL_INTERFACE:include>)
 target_compile_features(shapelane PUBLIC cxx_std_20)
 target_link_libraries(shapelane PRIVATE shapelane_objects)
 set_target_properties(shapelane PROPERTIES
   SOVERSION "${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}")
+if(NOT WIN32)
+  target_link_options(shapelane
+    PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  set_target_properties(shapelane PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+endif()
+
+if(NOT SHAPELANE_COMMAND)
+  return()
+endif()
 
 # Tensor files are the command's business, which keeps the library free of link dependencies.
 file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)

@@ -67,6 +67,8 @@ async def fetch_library(spec: str, prefix: Path, gateway: Gateway) -> None:
                     target = prefix / file.relative_to(folder)
                     target.parent.mkdir(parents=True, exist_ok=True)
                     file.replace(target)
+        if (licenses := Path(folder, "info/licenses")).exists():
+            shutil.copytree(licenses, prefix / "licenses" / spec.split()[0], dirs_exist_ok=True)
 
 
 async def fetch_libraries(prefix: Path, specs: list[str]) -> None:
@@ -84,7 +86,8 @@ def complete_openvino(folder: Path) -> None:
 
 
 def pip(*arguments: str | Path) -> None:
-    if subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=False).returncode:
+    command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    if subprocess.call([*command, *arguments]) != 0:
         sys.exit("error: pip cannot fetch the packages")
 
 

@@ -5,6 +5,7 @@
 
 #include "core/log.hpp"
 #include "runtime/complaints.hpp"
+#include "runtime/cure.hpp"
 #include "runtime/ort.hpp"
 #include "support/faults.hpp"
 #include "support/os.hpp"
@@ -66,7 +67,7 @@ const OrtApiBase& open_api(const fs::path& file) {
     return *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   } catch (const Error& error) {
     fail(ErrorCode::unavailable, fmt::format("cannot load ONNX Runtime: {}", error.what()),
-         "install it with `make`, or set SHAPELANE_RUNTIME to a libonnxruntime file");
+         how_to_fetch("cpu") + ", or set SHAPELANE_RUNTIME to a libonnxruntime file");
   }
 }
 

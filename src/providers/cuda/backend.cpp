@@ -4,6 +4,7 @@
 #include "providers/cuda/executor.hpp"
 #include "providers/cuda/libraries.hpp"
 #include "runtime/cuda_gpu.hpp"
+#include "runtime/cure.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -85,12 +86,13 @@ ProviderStatus probe(const OrtLibrary& ort) {
   ProviderStatus status;
   try {
     status.availability = Availability::no_device;
-    status.cure = "use a machine with an NVIDIA GPU and its driver, then run `make cuda`";
+    status.cure = "use a machine with an NVIDIA GPU and its driver, then " + how_to_fetch("cuda");
     for (int i = 0; i < cuda::gpu_count(); ++i) {
       status.devices.push_back(cuda::describe_gpu(i));
     }
     status.availability = Availability::not_installed;
-    status.cure = "run `make cuda`, or set SHAPELANE_RUNTIME to the library in onnxruntime-gpu";
+    status.cure =
+        how_to_fetch("cuda") + ", or set SHAPELANE_RUNTIME to the library in onnxruntime-gpu";
     if (!ort.has(ort_name)) {
       fail(ErrorCode::unavailable, quote_path(ort.library) + " was built without CUDA");
     }

@@ -5,6 +5,7 @@
 #include "providers/openvino/lowering.hpp"
 #include "providers/openvino/route.hpp"
 #include "providers/openvino/vendor.hpp"
+#include "runtime/cure.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
 
@@ -72,8 +73,9 @@ ProviderStatus probe(const OrtLibrary& ort) {
     status.plugin = is_built_in(openvino::plugin, ort) ? "" : find_plugin(openvino::plugin, ort);
     status.devices = openvino::list_devices(ort);
   } catch (const Error& error) {
-    return {
-        .availability = Availability::not_installed, .reason = error.what(), .cure = "run `make`"};
+    return {.availability = Availability::not_installed,
+            .reason = error.what(),
+            .cure = how_to_fetch("openvino")};
   }
   if (status.devices.empty()) {
     status.availability = Availability::no_device;

@@ -5,6 +5,7 @@
 #include "providers/qnn/route.hpp"
 #include "providers/qnn/socs.hpp"
 #include "providers/qnn/vendor.hpp"
+#include "runtime/cure.hpp"
 #include "support/text.hpp"
 #include "support/whole_file.hpp"
 
@@ -129,8 +130,9 @@ ProviderStatus probe(const OrtLibrary& ort) {
       return usable;
     }
   } catch (const Error& error) {
-    return {
-        .availability = Availability::not_installed, .reason = error.what(), .cure = "run `make`"};
+    return {.availability = Availability::not_installed,
+            .reason = error.what(),
+            .cure = how_to_fetch("qnn")};
   }
   return {.availability = Availability::no_device,
           .reason = "QNN's plugin finds no Qualcomm NPU",

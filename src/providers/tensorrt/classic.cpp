@@ -6,6 +6,7 @@
 #include "providers/tensorrt/executor.hpp"
 #include "providers/tensorrt/options.hpp"
 #include "runtime/cuda_gpu.hpp"
+#include "runtime/cure.hpp"
 #include "runtime/ort_errors.hpp"
 #include "runtime/ort_session.hpp"
 #include "support/text.hpp"
@@ -145,9 +146,9 @@ ProviderStatus probe(const OrtLibrary& ort) {
     status.availability = Availability::not_installed;
     status.reason = fmt::format("ONNX Runtime's TensorRT provider does not start: {}",
                                 printable(trim(error.what())));
-    status.cure =
-        "run `make cuda`, install TensorRT 10 for CUDA 13 from NVIDIA, and put the folder of "
-        "libnvinfer on the library path";
+    status.cure = how_to_fetch("cuda") +
+                  ", install TensorRT 10 for CUDA 13 from NVIDIA, and put the folder of "
+                  "libnvinfer on the library path";
   }
   return status;
 }

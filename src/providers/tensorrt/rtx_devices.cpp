@@ -2,6 +2,7 @@
 
 #include "providers/tensorrt/options.hpp"
 #include "runtime/cuda_gpu.hpp"
+#include "runtime/cure.hpp"
 #include "runtime/ort_errors.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
@@ -94,9 +95,8 @@ ProviderStatus probe_plugin(const OrtLibrary& ort) {
   } catch (const Error& error) {
     status.availability = Availability::not_installed;
     status.reason = error.what();
-    status.cure =
-        "on a machine with an RTX GPU, run `make tensorrt-rtx`, or set "
-        "SHAPELANE_TENSORRT_RTX_PLUGIN to the plugin's file";
+    status.cure = "on a machine with an RTX GPU, " + how_to_fetch("tensorrt-rtx") +
+                  ", or set SHAPELANE_TENSORRT_RTX_PLUGIN to the plugin's file";
   }
   // Without a driver the plugin does not even load, and installing it again would not help.
   try {

@@ -1,0 +1,50 @@
+# What is installed, and the archive of it. The folders are fixed, and paths between them are
+# relative: the library looks for its runtimes in ../lib/shapelane, wherever it has been moved.
+#
+# The components are library, command, fetch and development.
+
+install(TARGETS shapelane EXPORT shapelane
+  LIBRARY DESTINATION lib COMPONENT library NAMELINK_COMPONENT development
+  RUNTIME DESTINATION bin COMPONENT library
+  ARCHIVE DESTINATION lib COMPONENT development)
+install(FILES LICENSE DESTINATION share/shapelane COMPONENT library)
+install(DIRECTORY "${SHAPELANE_DOWNLOADS}/licenses" DESTINATION share/shapelane
+        COMPONENT library OPTIONAL)
+
+include(CMakePackageConfigHelpers)
+# The promise is for source code, so any later release serves.
+write_basic_package_version_file(shapelaneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(DIRECTORY include/shapelane DESTINATION include COMPONENT development)
+install(EXPORT shapelane NAMESPACE shapelane:: FILE shapelaneTargets.cmake
+        DESTINATION lib/cmake/shapelane COMPONENT development)
+install(FILES cmake/shapelaneConfig.cmake "${PROJECT_BINARY_DIR}/shapelaneConfigVersion.cmake"
+        DESTINATION lib/cmake/shapelane COMPONENT development)
+
+install(PROGRAMS tools/shapelane-fetch.py RENAME shapelane-fetch DESTINATION bin COMPONENT fetch)
+install(FILES tools/fetch.py DESTINATION share/shapelane COMPONENT fetch)
+install(FILES tools/requirements/fetch.txt tools/requirements/fusion.txt
+        DESTINATION share/shapelane/requirements COMPONENT fetch)
+
+if(SHAPELANE_COMMAND)
+  set_target_properties(shapelane_cli PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/shapelane/zip")
+  install(TARGETS shapelane_cli RUNTIME DESTINATION bin COMPONENT command)
+
+  # A fetched libzip goes along, in a folder where its OpenSSL shadows nobody else's.
+  cmake_path(IS_PREFIX SHAPELANE_DOWNLOADS "${Libzip_LIBRARY}" NORMALIZE libzip_is_fetched)
+  if(libzip_is_fetched)
+    foreach(name IN ITEMS libzip.so.5 libz.so.1 libbz2.so.1.0 libcrypto.so.3)
+      file(REAL_PATH "${SHAPELANE_DOWNLOADS}/lib/${name}" file)
+      install(FILES "${file}" RENAME ${name} DESTINATION lib/shapelane/zip
+              COMPONENT command OPTIONAL)
+    endforeach()
+  endif()
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  # With Makefiles, CPack would otherwise build the tests and fetch the runtimes first.
+  set(CPACK_CMAKE_GENERATOR Ninja)
+  set(CPACK_PACKAGE_FILE_NAME "shapelane-${PROJECT_VERSION}-${SHAPELANE_PLATFORM}")
+  include(CPack)
+endif()

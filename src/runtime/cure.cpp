@@ -1,0 +1,26 @@
+#include "runtime/cure.hpp"
+
+#include "runtime/ort_library.hpp"
+#include "support/text.hpp"
+
+namespace shapelane {
+
+std::string how_to_fetch(std::string_view runtime) {
+  const std::filesystem::path prefix =
+      runtime_folder(runtime).parent_path().parent_path().parent_path();
+  // An installed copy, a checkout's build, a part of another project's build, or anything else.
+  std::error_code absent;
+  if (const auto command = prefix / "bin" / "shapelane-fetch"; exists(command, absent)) {
+    return fmt::format("run `{} {}`", printable(shell_word(to_utf8(command))), runtime);
+  }
+  if (exists(prefix / "CMakeCache.txt", absent)) {
+    const bool is_default = runtime != "cuda" && runtime != "tensorrt-rtx";
+    return is_default ? "run `make`" : fmt::format("run `make {}`", runtime);
+  }
+  if (exists(prefix / "CMakeFiles", absent)) {
+    return fmt::format("build the CMake target runtime-{}", runtime);
+  }
+  return fmt::format("install the {0} runtime; in Python, `pip install 'shapelane[{0}]'`", runtime);
+}
+
+}  // namespace shapelane
