@@ -9,9 +9,10 @@ VENV := $(BUILD)/deps/venv
 PYTHON := $(VENV)/bin/python
 MODELS := $(BUILD)/models
 SANITIZED := $(BUILD)/sanitize
-BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*.cpp)))
+BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*.cpp))) python_overhead python_map
 comma := ,
-CPP_FILES = $(shell find benchmarks cli examples include serve src tests -name '*.[ch]pp')
+PYTHON_CUDA := $(if $(wildcard $(BUILD)/lib/shapelane/cuda),$(BUILD)/python-cuda)
+CPP_FILES = $(shell find benchmarks cli examples include python serve src tests -name '*.[ch]pp')
 models = $(foreach name,$(1),$(MODELS)/$(name)/model.onnx)
 DERIVED_MODELS = $(call models,minilm-fp16 bert-base bert-base-fp16 resnet50-fp16)
 compile = cmake --build $(1) --parallel $(JOBS) --target $(2)
@@ -20,6 +21,7 @@ export ORT_DISABLE_TELEMETRY ?= 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
+.PHONY: configure-python python wheel test-wheel test-python-gpu
 .PHONY: all install archive test-package configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
@@ -36,6 +38,17 @@ archive: configure ## Pack the same into build/shapelane-VERSION-PLATFORM.tar.gz
 	$(call compile,$(BUILD),shapelane_cli)
 	cd $(BUILD) && cpack
 
+configure-python: $(VENV)/python.stamp
+	cmake -S . -B $(BUILD) --log-level=WARNING -DSHAPELANE_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
+
+python: configure-python ## Build the Python package into build/python, for PYTHONPATH
+	$(call compile,$(BUILD),shapelane_python shapelane_cli)
+
+wheel: configure ## Build the Python wheel into build/dist
+	rm -rf $(BUILD)/dist
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir $(BUILD)/dist .
+
 cuda: configure ## Fetch the CUDA runtime (about 2 GB); needs only NVIDIA's driver
 	$(call compile,$(BUILD),runtime-cuda)
 
@@ -51,7 +64,7 @@ demo: configure $(MODELS)/minilm/model.onnx ## Embed a few sentences with MiniLM
 	$(call compile,$(BUILD),similar_sentences runtime-cpu)
 	$(BUILD)/bin/similar_sentences $(MODELS)/minilm
 
-test: configure $(VENV)/test.stamp $(call models,minilm minilm-quantized piper resnet50) ## Run all tests
+test: configure-python $(call models,minilm minilm-quantized piper resnet50) ## Run all tests
 	$(call compile,$(BUILD),all runtime-tensorrt-rtx)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	$(BUILD)/bin/shapelane_tests
@@ -61,6 +74,13 @@ test: configure $(VENV)/test.stamp $(call models,minilm minilm-quantized piper r
 
 test-package: all $(VENV)/test.stamp $(call models,minilm) ## Run MiniLM from other CMake projects
 	SHAPELANE_TEST_FETCH_CONTENT=1 $(PYTHON) -m pytest tests/test_package.py --build=$(BUILD)
+
+test-wheel: wheel $(VENV)/test.stamp $(call models,minilm) ## Run MiniLM from the wheel, and from pip's own build
+	SHAPELANE_TEST_WHEEL=1 $(PYTHON) -m pytest tests/test_wheel.py --build=$(BUILD)
+
+test-python-gpu: python $(BUILD)/python-cuda ## Run the Python tests that need PyTorch and a GPU
+	$(PYTHON) tests/make_models.py $(BUILD)/test-models
+	PYTHONPATH=$(abspath $(BUILD))/python-cuda $(PYTHON) -m pytest tests/test_python_gpu.py --build=$(BUILD)
 
 # Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
 define sanitized
@@ -81,14 +101,17 @@ races: configure $(VENV)/test.stamp ## Run many threads on one session under Thr
 	$(call sanitized,$(BUILD)/races,thread,races_tests runtime-cpu)
 	$(BUILD)/races/bin/races_tests
 
-bench: configure $(call models,minilm resnet50) $(DERIVED_MODELS) $(MODELS)/traffic/paragraphs.txt ## Run the benchmarks
+bench: python $(PYTHON_CUDA) $(call models,minilm resnet50) $(DERIVED_MODELS) $(MODELS)/traffic/paragraphs.txt ## Run the benchmarks
 	$(call compile,$(BUILD),benchmarks runtimes)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	@failed=0; for name in $(BENCHMARKS); do \
-	  echo "== $$name"; $(BUILD)/bin/$$name $(BUILD) || failed=1; \
+	  case $$name in \
+	    python_*) program="$(PYTHON) benchmarks/$$name.py";; *) program=$(BUILD)/bin/$$name;; \
+	  esac; \
+	  echo "== $$name"; PYTHONPATH=$(BUILD)/python:$(PYTHON_CUDA) $$program $(BUILD) || failed=1; \
 	done; exit $$failed
 
-lint: configure $(VENV)/lint.stamp ## Run clang-format, ruff, mypy and clang-tidy
+lint: configure-python $(VENV)/lint.stamp ## Run clang-format, ruff, mypy and clang-tidy
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
@@ -109,6 +132,10 @@ help:
 $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure
 	$(PYTHON) -m pip install --quiet -r tools/requirements/$*.txt
 	touch $@
+
+# Apart from the environment, whose onnxruntime has the same files.
+$(BUILD)/python-cuda: | $(VENV)/python.stamp
+	$(PYTHON) -m pip install --quiet --target $@ -r tools/requirements/python-cuda.txt
 
 $(MODELS)/resnet50/model.onnx: | $(VENV)/test.stamp
 $(DERIVED_MODELS): | $(VENV)/test.stamp $(VENV)/bench.stamp

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,13 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path("build"), help="the build folder")
+
+
+def pytest_configure(config):
+    """Tests, and the Pythons that they start, import the package from the build tree."""
+    folder = str(config.getoption("--build").resolve() / "python")
+    sys.path.append(folder)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), folder]))
 
 
 class Shapelane:
@@ -91,3 +99,14 @@ def shapelane(request, tmp_path, monkeypatch):
     command = Shapelane(request.config.getoption("--build").resolve())
     monkeypatch.chdir(tmp_path)
     return command
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny(build):
+    """The file of a model from make_models.py, by its name."""
+    return lambda name: build / "test-models" / f"{name}.onnx"

@@ -1,0 +1,26 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 3.1 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(shapelane_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(shapelane_python PRIVATE shapelane)
+target_compile_options(nanobind-static PRIVATE -w)
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/shapelane")
+set_target_properties(shapelane_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+
+if(SKBUILD)
+  # The package's folder is the prefix, so the library and the command keep their usual layout.
+  install(TARGETS shapelane_python LIBRARY DESTINATION . COMPONENT python)
+else()
+  # With this folder on PYTHONPATH, the build tree serves as the package.
+  file(MAKE_DIRECTORY "${package}")
+  file(GLOB modules CONFIGURE_DEPENDS shapelane/*.py*)
+  foreach(file IN LISTS modules ITEMS "${PROJECT_BINARY_DIR}/bin")
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK "${file}" "${package}/${name}" SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,37 @@
+"""What the providers' classes have in common."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def option(key: str, *, negated: bool = False) -> Any:
+    """A field that is sent as `key`, and is unset by default."""
+    return dataclasses.field(default=None, metadata={"key": key, "negated": negated})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Provider:
+    name: ClassVar[str]
+    ort_name: ClassVar[str]
+
+    raw_options: Mapping[str, object] | None = None
+    """Passed to ONNX Runtime unchecked. A key with a dot in it is a session setting."""
+
+    def _set_fields(self) -> list[tuple[dataclasses.Field[Any], object]]:
+        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return [(field, value) for field, value in values if value is not None]
+
+    def _by_key(self) -> dict[str, object]:
+        return {
+            field.metadata["key"]: not value if field.metadata["negated"] else value
+            for field, value in self._set_fields()
+            if field.metadata
+        }
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{field.name}={value!r}" for field, value in self._set_fields())
+        return f"{type(self).__name__}({fields})"

@@ -1,0 +1,91 @@
+import json
+import os
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from . import _command
+from ._errors import Error
+from ._options import StrPath
+from ._session import Feed
+from ._setup import ProviderLike, SessionOptions, listed, make_plan
+
+BAD_USAGE = 2
+
+
+def tune(
+    model: StrPath,
+    samples: StrPath | Iterable[Feed],
+    plan: StrPath,
+    *,
+    goal: Literal["throughput", "latency"] | None = None,
+    budget: float | str | None = None,
+    p99: float | str | None = None,
+    memory: int | str | None = None,
+    traffic: StrPath | Sequence[StrPath] = (),
+    max_buckets: int | None = None,
+    headroom: float | None = None,
+    page: StrPath | None = None,
+    providers: Sequence[ProviderLike] | None = None,
+    **options: Unpack[SessionOptions],
+) -> dict[str, Any]:
+    """Finds the fastest setup that keeps the answers, and writes it to `plan`.
+
+    It runs `shapelane tune`, whose flags the keywords are, and returns that command's JSON.
+    `samples` is a folder of .npz files, or feeds. Times are seconds, or text such as `5m`.
+    """
+    flags = {
+        "goal": goal,
+        "budget": with_unit(budget),
+        "p99": with_unit(p99),
+        "memory": memory,
+        "max-buckets": max_buckets,
+        "headroom": headroom,
+        "page": page and Path(page),
+    }
+    words = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+    words += [f"--traffic={Path(log)}" for log in listed(traffic)]
+    with tempfile.TemporaryDirectory(prefix="shapelane-") as scratch:
+        setup = Path(scratch, "setup.json")
+        make_plan(model, providers, None, options)[0].save(setup)
+        if not isinstance(samples, str | os.PathLike):
+            samples = write_feeds(samples, Path(scratch, "samples"))
+        inputs, out = Path(samples).absolute(), Path(plan).absolute()
+        return run_command("tune", setup, inputs, "-o", out, *words)
+
+
+def with_unit(time: float | str | None) -> str | None:
+    return time if time is None or isinstance(time, str) else f"{time:f}s"
+
+
+def write_feeds(feeds: Iterable[Feed], folder: Path) -> Path:
+    folder.mkdir()
+    for number, feed in enumerate(feeds):
+        if not isinstance(feed, Mapping):
+            raise Error("bad_input", f"sample {number} does not map input names to arrays")
+        # np.savez would mistake an input called `file` for its own argument.
+        with zipfile.ZipFile(folder / f"{number:08}.npz", "w") as archive:
+            for name, value in feed.items():
+                array = np.asarray(value)
+                if array.dtype.kind in "OT":
+                    array = np.array(array.tolist())
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.lib.format.write_array(entry, array)
+    return folder
+
+
+def run_command(*words: StrPath) -> dict[str, Any]:
+    """Its progress goes to this process's stderr."""
+    done = subprocess.run(
+        [_command.PROGRAM, *words, "--json"], stdout=subprocess.PIPE, env=_command.environment()
+    )
+    result: dict[str, Any] = json.loads(done.stdout or "{}")
+    if done.returncode != 0:
+        message = result.get("error", f"`shapelane {words[0]}` ended with status {done.returncode}")
+        raise Error("bad_setup" if done.returncode == BAD_USAGE else "failed", message)
+    return result

@@ -1,0 +1,267 @@
+// The private half of the package. `_core.pyi` declares what is bound here.
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <bit>
+#include <sstream>
+
+#include <shapelane/shapelane.hpp>
+
+#include "arrays.hpp"
+#include "pipeline.hpp"
+
+namespace shapelane::python {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace nb::literals;
+
+/// A feed's tensors, as one Python object.
+struct Request {
+  Tensors inputs;
+};
+
+const char* name_of(ErrorCode code) {
+  switch (code) {
+    using enum ErrorCode;
+    case bad_setup:
+      return "bad_setup";
+    case bad_model:
+      return "bad_model";
+    case bad_input:
+      return "bad_input";
+    case unavailable:
+      return "unavailable";
+    case cancelled:
+      return "cancelled";
+    case timed_out:
+      return "timed_out";
+    case busy:
+      return "busy";
+    case closed:
+      return "closed";
+    case failed:
+      break;
+  }
+  return "failed";
+}
+
+/// Text from a model or a vendor need not be UTF-8.
+nb::object to_text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void translate(const std::exception_ptr& thrown, void* type) {
+  const auto raise = [&](ErrorCode code, const char* what) {
+    const nb::handle error_type(static_cast<PyObject*>(type));
+    PyErr_SetObject(error_type.ptr(), error_type(name_of(code), to_text(what)).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    raise(error.code(), error.what());
+  } catch (const fs::filesystem_error& error) {
+    raise(ErrorCode::bad_setup, error.what());
+  }
+}
+
+Provider make_provider(std::string name, OptionMap options, const OptionMap& raw_options,
+                       std::optional<std::uintptr_t> stream) {
+  if (stream) {
+    // Only a struct can spell a pointer. NVIDIA's providers all have the same key for it.
+    options.merge(OptionMap(Provider(Cuda{.stream = std::bit_cast<void*>(*stream)}).options()));
+  }
+  Provider provider(std::move(name), std::move(options));
+  for (const auto& [key, value] : raw_options) {
+    provider = provider.with_raw_option(key, value);
+  }
+  return provider;
+}
+
+nb::list describe(const std::vector<TensorInfo>& tensors) {
+  nb::list all;
+  for (const TensorInfo& tensor : tensors) {
+    nb::list shape;
+    for (const Dimension& axis : tensor.shape.value_or(std::vector<Dimension>())) {
+      shape.append(axis.size           ? nb::cast(*axis.size)
+                   : axis.name.empty() ? nb::none()
+                                       : to_text(axis.name));
+    }
+    all.append(
+        nb::make_tuple(to_text(tensor.name), to_string(tensor.type), shape, tensor.optional));
+  }
+  return all;
+}
+
+RunOptions make_run_options(std::vector<std::string> outputs, Tensors buffers,
+                            std::optional<int> gpu, std::optional<std::string_view> mode,
+                            std::optional<double> start_within, bool refuse_when_full) {
+  RunOptions options{.outputs = std::move(outputs),
+                     .buffers = std::move(buffers),
+                     .output_device = gpu ? Device::cuda(*gpu) : Device{},
+                     .refuse_when_full = refuse_when_full};
+  if (mode) {
+    options.performance_mode = from_string<Qnn::PerformanceMode>(*mode);
+  }
+  // A later deadline is as good as none, and would overflow the clock.
+  if (start_within && Seconds(*start_within) < std::chrono::years(100)) {
+    options.deadline = std::chrono::steady_clock::now() +
+                       std::chrono::duration_cast<std::chrono::steady_clock::duration>(
+                           Seconds(std::max(*start_within, 0.0)));
+  }
+  return options;
+}
+
+void bind_setup(nb::module_& module) {
+  nb::class_<Provider>(module, "Provider")
+      .def(nb::new_(&make_provider), "name"_a, "options"_a, "raw_options"_a, "stream"_a.none());
+  nb::class_<Profile>(module, "Profile")
+      .def(nb::init<>())
+      .def_static("parse", Profile::parse)
+      .def("set_range", [](Profile& profile, std::string_view dimension, std::int64_t min,
+                           std::int64_t opt, std::int64_t max) {
+        profile.set_range(dimension, {min, opt, max});
+      });
+  nb::class_<ByteSize>(module, "ByteSize").def_static("parse", ByteSize::parse);
+  nb::class_<SessionOptions>(module, "SessionOptions")
+      .def_rw("providers", &SessionOptions::providers)
+      .def_rw("profiles", &SessionOptions::profiles)
+      .def_rw("batch", &SessionOptions::batch)
+      .def_rw("pad", &SessionOptions::pad)
+      .def_rw("pad_values", &SessionOptions::pad_values)
+      .def_rw("trust_padding", &SessionOptions::trust_padding)
+      .def_rw("tolerance", &SessionOptions::tolerance)
+      .def_rw("outputs", &SessionOptions::outputs)
+      .def_rw("strict", &SessionOptions::strict)
+      .def_rw("custom_op_libraries", &SessionOptions::custom_op_libraries)
+      .def_rw("trace_file", &SessionOptions::trace_file)
+      .def_rw("trust_merging", &SessionOptions::trust_merging)
+      .def_rw("batch_budget", &SessionOptions::batch_budget)
+      .def_rw("queue_limit", &SessionOptions::queue_limit)
+      .def_rw("cache_folder", &SessionOptions::cache_folder)
+      .def_rw("cache_limit", &SessionOptions::cache_limit)
+      .def_rw("no_cache", &SessionOptions::no_cache)
+      .def_rw("compiled_folder", &SessionOptions::compiled_folder)
+      .def_rw("buckets", &SessionOptions::buckets)
+      .def_rw("shape_log", &SessionOptions::shape_log);
+  nb::class_<Plan>(module, "Plan")
+      .def(nb::init<fs::path>())
+      .def_static("load", Plan::load)
+      .def("save", &Plan::save)
+      .def_ro("model", &Plan::model)
+      .def_rw("options", &Plan::options);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const fs::path&>(), nb::call_guard<Unlocked>())
+      .def_static(
+          "from_memory",
+          [](const nb::bytes& bytes) {
+            return Model::from_memory(std::as_bytes(std::span(bytes.c_str(), bytes.size())));
+          })
+      .def("inputs", [](const Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const Model& model) { return describe(model.outputs()); });
+}
+
+void bind_requests(nb::module_& module) {
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def(nb::new_(&make_run_options), "outputs"_a, "buffers"_a, "gpu"_a.none(),
+           "performance_mode"_a.none(), "start_within"_a.none(), "refuse_when_full"_a);
+  nb::class_<Request>(module, "Request")
+      .def(nb::new_([](nb::handle feed, nb::handle bridge, bool copy) {
+             return Request{to_request(feed, bridge, copy)};
+           }),
+           "feed"_a.none(), "bridge"_a, "copy"_a);
+  nb::class_<Pending>(module, "Pending")
+      .def(
+          "wait",
+          [](const Pending& pending, std::optional<double> timeout) {
+            return wait(pending, timeout ? std::optional(Seconds(*timeout)) : std::nullopt);
+          },
+          "timeout"_a.none())
+      .def("get",
+           [](const Pending& pending, const std::vector<std::string>& names, nb::handle bridge) {
+             wait(pending);
+             catch_up();
+             return to_answer(pending.get(), names, bridge);
+           })
+      .def("cancel", &Pending::cancel)
+      .def("post_when_done", [](const Pending& pending, std::uint64_t token) {
+        pending.on_done([token](const Pending& /*ended*/) { post(token); });
+      });
+  module.def("take_posted", take_posted);
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def(nb::init<const Model&, const SessionOptions&>())
+      .def(
+          "run",
+          [](Engine& engine, nb::handle feed, const RunOptions& options,
+             const std::vector<std::string>& names, nb::handle bridge) {
+            catch_up();
+            const Tensors outputs = engine.run(to_request(feed, bridge, false), options);
+            catch_up();
+            return to_answer(outputs, names, bridge);
+          },
+          "feed"_a.none(), "options"_a, "names"_a, "bridge"_a)
+      .def("submit",
+           [](Engine& engine, const Request& request, RunOptions options, bool refuse_when_full) {
+             catch_up();
+             options.refuse_when_full |= refuse_when_full;
+             return engine.submit(request.inputs, options);
+           })
+      .def(
+          "warm_up",
+          [](Engine& engine, const std::optional<std::vector<Request>>& samples,
+             const RunOptions& options) {
+            std::optional<std::vector<Tensors>> inputs;
+            if (samples) {
+              std::ranges::transform(*samples, std::back_inserter(inputs.emplace()),
+                                     &Request::inputs);
+            }
+            engine.warm_up(inputs, options);
+          },
+          "samples"_a.none(), "options"_a)
+      .def("report",
+           [](const Engine& engine) {
+             const Report report = engine.report();
+             std::ostringstream text;
+             text << report;
+             return nb::make_tuple(to_text(to_json(report)), to_text(text.str()));
+           })
+      .def("close", &Engine::close);
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def(nb::init<Engine&, RunOptions, std::size_t, bool>(), nb::keep_alive<1, 2>())
+      .def("next", &Pipeline::next)
+      .def("finish", &Pipeline::finish)
+      .def("abandon", &Pipeline::abandon);
+}
+
+}  // namespace
+
+void bind(nb::module_& module) {
+  // Daemon threads keep their objects to the end, which is no leak.
+  nb::set_leak_warnings(false);
+  nb::object error_type = nb::module_::import_("shapelane._errors").attr("Error");
+  nb::register_exception_translator(translate, error_type.release().ptr());
+  attach();
+  // Not at `atexit`: Python code may use a session until the interpreter has ended.
+  Py_AtExit(Engine::shut_down_all);
+  module.def("attach", attach);
+  module.def("catch_up", catch_up);
+  module.def("version", version);
+  module.def("load_runtime", [](const fs::path& library) { return Runtime(library).version(); });
+  bind_tensor(module);
+  bind_setup(module);
+  bind_requests(module);
+  bind_engine(module);
+}
+
+}  // namespace shapelane::python
+
+NB_MODULE(_core, module) { shapelane::python::bind(module); }

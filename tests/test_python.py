@@ -1,0 +1,311 @@
+"""The Python package: setups, arrays, errors and the command."""
+
+import json
+import logging
+import pickle
+import re
+import subprocess
+import sys
+import weakref
+from collections import UserDict
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from manual import ROOT, examples_in, run_examples
+from numpy.testing import assert_array_equal
+
+import shapelane as sl
+from shapelane._providers import PROVIDERS
+
+X = np.float32([[1, 2, 3], [4, 5, 6]])
+
+
+@pytest.fixture
+def load(tiny):
+    return lambda name, **options: sl.Session(tiny(name), **{"providers": ["cpu"]} | options)
+
+
+def refused(code, words):
+    return pytest.raises(sl.Error, match=re.escape(words), check=lambda error: error.code == code)
+
+
+class Foreign:
+    """Another library's array, which speaks only DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.parametrize(
+    "name", ["scalars", "default", "strings", "cast_10", "cast_17", "any_rank"]
+)
+def test_the_signature_reads_as_onnxruntimes(tiny, name):
+    ours, theirs = sl.Session(tiny(name), None, ["cpu"]), onnxruntime.InferenceSession(tiny(name))
+    for method in ["get_inputs", "get_outputs", "get_overridable_initializers"]:
+        described = [
+            [(each.name, each.type, each.shape) for each in getattr(session, method)()]
+            for session in [ours, theirs]
+        ]
+        assert described[0] == described[1]
+    assert ours.get_providers() == theirs.get_providers()
+
+
+def test_minilm_answers_exactly_as_in_onnxruntime(build):
+    model = build / "models/minilm/model.onnx"
+    ids = np.arange(1000, 1024).reshape(2, 12)
+    feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    (ours,) = sl.Session(str(model), providers=["CPUExecutionProvider"]).run(None, feed)
+    assert_array_equal(ours, onnxruntime.InferenceSession(model).run(None, feed)[0], strict=True)
+
+
+def test_outputs_come_in_the_order_that_they_are_named(load):
+    feed = {"a": np.float32([5]), "b": np.float32([3])}
+    assert load("sum_and_difference").run(None, feed) == [8, 2]
+    assert load("sum_and_difference").run(["difference", "sum", "sum"], feed) == [2, 8, 8]
+    chosen = load("sum_and_difference", outputs="difference")
+    assert [each.name for each in chosen.get_outputs()] == ["difference"]
+    assert chosen.run([], feed) == [2]
+
+
+def test_a_model_loads_from_bytes_and_from_a_plan_that_keywords_amend(tiny, tmp_path):
+    assert_array_equal(sl.Session(tiny("negate").read_bytes()).run(None, {"x": X})[0], -X)
+    plan, provider = tmp_path / "plan.json", {"name": "cpu", "options": {"threads": 3}}
+    setup = {"model": str(tiny("negate")), "providers": [provider], "profiles": ["N=1,L=3"]}
+    plan.write_text(json.dumps({"version": 1} | setup))
+    with refused("bad_input", "allows 1 to 1"):
+        sl.Session(plan).run(None, {"x": X})
+    amended = sl.Session(plan, profiles={"N": (1, 1, 2), "L": 3})
+    assert_array_equal(amended.run(None, {"x": X})[0], -X)
+    assert amended.report()["options"]["threads"] == "3"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"providers": [sl.Cpu(threads=3, spinning=False)]},
+        {"providers": [("CPUExecutionProvider", {"threads": 3, "spinning": False})]},
+        {"providers": ["cpu"], "provider_options": [{"threads": "3", "spinning": "0"}]},
+    ],
+)
+def test_each_spelling_of_provider_options_arrives(load, arguments):
+    options = load("negate", **arguments).report()["options"]
+    assert (options["threads"], options["spinning"]) == ("3", "0")
+
+
+def test_onnxruntimes_own_list_of_providers_is_taken(load):
+    assert load("negate", providers=onnxruntime.get_available_providers()).run(None, {"x": X})
+
+
+def test_a_skipped_provider_is_logged_and_reported(load, caplog):
+    with caplog.at_level(logging.WARNING, "shapelane"):
+        session = load("negate", providers=[sl.Cuda(device_id=99, stream=0), sl.Cpu()])
+    assert "cuda" in caplog.text
+    assert session.report()["skipped"][0]["provider"] == "cuda"
+    assert re.search(r"^skipped +cuda", str(session.report()), re.MULTILINE)
+
+
+def test_typed_options_reach_the_library_by_their_keys(tiny, tmp_path):
+    providers = [
+        sl.Cuda(tf32=False, device_ids=(0, 1), memory_limit="1GiB"),
+        sl.OpenVino(dynamic_shapes=False, cache_dir=tmp_path / "ov", raw_options={"a.b": 1}),
+    ]
+    sl._setup.make_plan(tiny("negate"), providers, None, {})[0].save(tmp_path / "plan.json")
+    cuda, openvino = json.loads((tmp_path / "plan.json").read_text())["providers"]
+    assert cuda["options"] == {"use_tf32": "0", "device_ids": "0,1", "gpu_mem_limit": "1GiB"}
+    assert openvino["options"] == {"disable_dynamic_shapes": "1", "cache_dir": "ov"}
+    assert openvino["raw_options"] == {"a.b": "1"}
+
+
+def test_the_provider_classes_match_the_option_tables(shapelane):
+    fresh = subprocess.check_output([sys.executable, ROOT / "tools/python_providers.py"], text=True)
+    stored = (ROOT / "python/shapelane/_providers.py").read_text()
+    assert stored == fresh, "refresh it as tools/python_providers.py says"
+    listed = {each["name"]: each["ort_name"] for each in shapelane.json("devices")["providers"]}
+    assert {provider.name: provider.ort_name for provider in PROVIDERS} == listed
+
+
+def test_every_session_option_of_the_library_is_a_keyword():
+    header = (ROOT / "include/shapelane/options.hpp").read_text()
+    fields = re.findall(r" (\w+)\{\};", header.split("struct RunOptions")[0])
+    assert {*sl.SessionOptions.__annotations__, "providers"} == set(fields)
+    assert all(hasattr(sl._core.SessionOptions, field) for field in fields)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"providers": [("cpu", {"thread": 1})]}, "did you mean 'threads'"),
+        ({"providers": [sl.Cpu(threads=-1)]}, "from 0 to 1024"),
+        ({"providers": ["CudaExecutionProvider"]}, "there is no provider"),
+        ({"providers": [sl.Cpu]}, "providers cannot be"),
+        ({"providers": [sl.Cuda(stream="main")]}, "a stream is an address"),
+        ({"provider_options": [{}, {}]}, "one dict for each provider"),
+        ({"sess_options": onnxruntime.SessionOptions()}, "Cpu(threads=1)"),
+        ({"profile": "N=1"}, "did you mean 'profiles'"),
+        ({"profiles": {"N": (1, 2)}}, "profiles cannot be"),
+        ({"profiles": {"N": (3, 2, 1)}}, "'N'"),
+        ({"batch": 8}, "batch cannot be 8"),
+        ({"cache_limit": "lots"}, "not a size in bytes"),
+    ],
+)
+def test_a_bad_setup_names_its_fault(load, options, words):
+    with refused("bad_setup", words):
+        load("negate", **options)
+
+
+def test_errors_carry_their_code_through_pickle():
+    with refused("bad_model", "absent.onnx") as caught:
+        sl.Session("absent.onnx")
+    again = pickle.loads(pickle.dumps(caught.value))
+    assert (again.code, str(again)) == ("bad_model", str(caught.value))
+
+
+def unaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.asfortranarray(X),
+        X[::-1, ::2],
+        X.astype(">f4"),
+        np.broadcast_to(X[0], (2, 3)),
+        np.ma.array(X),
+        unaligned(X),
+        X[:0],
+        X.tolist(),
+    ],
+)
+def test_any_layout_of_an_array_is_read(load, x):
+    session = load("negate")
+    for answer in [session.run(None, {"x": x}), session.submit(None, UserDict(x=x)).result()]:
+        assert_array_equal(answer[0], -np.asarray(x, np.float32), strict=True)
+
+
+def test_scalars_are_arrays_without_axes(load):
+    for gain in [2, np.float32(2), np.array(2, np.float32)]:
+        _, total = load("scalars").run(None, {"x": X[0], "gain": gain})
+        assert_array_equal(total, np.array(12, np.float32), strict=True)
+
+
+@pytest.mark.parametrize("number", [*range(1, 8), *range(9, 14), *range(16, 23), 24, 25, 26])
+def test_every_element_type_crosses_both_ways(load, number):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(number)
+    values = [1, 1, 1] if number == onnx.TensorProto.FLOAT8E8M0 else [1, 0, 0, 1, 1]
+    if dtype in (ml_dtypes.int4, ml_dtypes.int2):
+        values = [1, -2, 0, -1, 1]
+    real = np.float32(values)
+    as_real, y = load(f"cast_{number}").run(None, {"x": real.astype(dtype), "real": real})
+    assert_array_equal(as_real, real, strict=True)
+    assert y.dtype == dtype
+    assert y.astype(np.float32).tolist() == values
+
+
+@pytest.mark.parametrize("kind", [list, np.array, lambda x: np.array(x, object), "T"])
+def test_strings_cross_both_ways(load, kind):
+    texts = ["größe", "", "a\0b"]
+    x = np.array(texts, "T") if kind == "T" else kind(texts)
+    (y,) = load("strings").run(None, {"x": x})
+    assert (y.dtype, y.tolist()) == (object, texts * 2)
+
+
+def test_bytes_that_are_not_utf8_survive(load):
+    (y,) = load("strings").run(None, {"x": [b"\xff"]})
+    assert y[0].encode(errors="surrogateescape") == b"\xff"
+
+
+@pytest.mark.parametrize(
+    ("model", "feed", "words"),
+    [
+        ("negate", {"x": X.astype(np.float64)}, "is float64"),
+        ("negate", {"z": X}, "no input 'z'"),
+        ("negate", {}, "'x' is missing"),
+        ("negate", {0: X}, "keys are input names"),
+        ("negate", [X], "is no list"),
+        ("negate", None, "is no NoneType"),
+        ("negate", {"x": None}, "it is None"),
+        ("negate", {"x": [[1], [1, 2]]}, "input 'x' is not a tensor"),
+        ("negate", {"x": np.zeros((1, 1), "datetime64[s]")}, "input 'x' is not a tensor"),
+        ("lookup", {"ids": [1.5]}, "int64 cannot hold"),
+        ("lookup", {"ids": [2**70]}, "input 'ids' is not a tensor"),
+        ("strings", {"x": np.array([1], object)}, "must be strings"),
+    ],
+)
+def test_a_bad_feed_names_its_fault(load, model, feed, words):
+    with refused("bad_input", words):
+        load(model).run(None, feed)
+
+
+def test_bad_run_options_name_their_fault(load):
+    session = load("negate")
+    for names, options, words in [
+        ("y", {}, "a list of output names"),
+        (["z"], {}, "no output 'z'"),
+        (None, {"output_device": "gpu"}, "output_device is 'gpu'"),
+        (None, {"output_device": "cuda"}, "the session runs on"),
+        (None, {"buffers": {"y": np.zeros((3, 2), np.float32).T}}, "writable contiguous"),
+        (None, {"buffers": {"y": np.broadcast_to(X, X.shape)}}, "writable contiguous"),
+    ]:
+        with refused("bad_input", words):
+            session.run(names, {"x": X}, **options)
+
+
+def test_run_shares_memory_through_dlpack_and_then_lets_go(load):
+    session = load("negate")
+    x = X.copy()
+    foreign = Foreign(x)
+    assert session.run(None, {"x": foreign}, buffers={"y": foreign})[0] is foreign
+    assert_array_equal(x, -X)
+    (y,) = session.run(None, {"x": x})
+    watched = weakref.ref(x)
+    del x, foreign, session
+    assert watched() is None
+    assert not y.flags.owndata
+    assert y.flags.writeable
+    assert_array_equal(y, X)
+
+
+def test_an_output_that_is_an_input_outlives_it(load):
+    x = np.arange(100_000, dtype=np.float32)
+    same, _ = load("passthrough").run(None, {"x": x})
+    x[:] = 0
+    assert same[-1] == 99_999
+
+
+def test_warm_up_takes_samples_or_profiles(load):
+    for samples in [None, [{"x": X}]]:
+        session = load("negate", profiles="N=1:2:4,L=3")
+        session.warm_up(samples)
+        assert session.report()["warm_up_runs"] > 0
+        assert session.report()["requests"] == 0
+
+
+def test_the_command_gets_the_wheels_runtime_and_this_python(monkeypatch):
+    command = [sys.executable, "-m", "shapelane"]
+    devices = json.loads(subprocess.check_output([*command, "devices", "--json"]))
+    assert str(Path(onnxruntime.__file__).resolve().parent) in json.dumps(devices)
+    assert subprocess.run([*command, "inspect", "absent.onnx"]).returncode == 2
+    assert sl._command.environment()["SHAPELANE_PYTHON"] == sys.executable
+    monkeypatch.setenv("SHAPELANE_PYTHON", "mine")
+    assert sl._command.environment()["SHAPELANE_PYTHON"] == "mine"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_examples_run(page, build, tmp_path, monkeypatch):
+    if not examples_in(page):
+        pytest.skip(f"{page} has no Python")
+    # test_python_gpu.py runs those.
+    variables = run_examples(page, build, tmp_path, monkeypatch, lambda text: "torch" in text)
+    sessions = [each for each in variables.values() if isinstance(each, sl.Session)]
+    assert any(session.report()["executions"] for session in sessions)
