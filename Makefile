@@ -7,6 +7,7 @@ PREFIX ?= $(HOME)/.local
 
 VENV := $(BUILD)/deps/venv
 PYTHON := $(VENV)/bin/python
+LINTER := $(BUILD)/deps/linter
 MODELS := $(BUILD)/models
 SANITIZED := $(BUILD)/sanitize
 BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*.cpp))) python_overhead python_map
@@ -111,12 +112,12 @@ bench: python $(PYTHON_CUDA) $(call models,minilm resnet50) $(DERIVED_MODELS) $(
 	  echo "== $$name"; PYTHONPATH=$(BUILD)/python:$(PYTHON_CUDA) $$program $(BUILD) || failed=1; \
 	done; exit $$failed
 
-lint: configure-python $(VENV)/lint.stamp ## Run clang-format, ruff, mypy and clang-tidy
+lint: configure-python $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format, ruff, mypy and clang-tidy
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	@echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p $(BUILD) --quiet
+	@echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(LINTER)/bin/clang-tidy -p $(BUILD) --quiet
 
 format: configure $(VENV)/lint.stamp ## Format all code
 	clang-format -i $(CPP_FILES)
@@ -136,6 +137,10 @@ $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure
 # Apart from the environment, whose onnxruntime has the same files.
 $(BUILD)/python-cuda: | $(VENV)/python.stamp
 	$(PYTHON) -m pip install --quiet --target $@ -r tools/requirements/python-cuda.txt
+
+$(LINTER)/fetched: tools/fetch.py | configure
+	$(PYTHON) tools/fetch.py linter $(LINTER)
+	touch $@
 
 $(MODELS)/resnet50/model.onnx: | $(VENV)/test.stamp
 $(DERIVED_MODELS): | $(VENV)/test.stamp $(VENV)/bench.stamp

@@ -14,6 +14,7 @@ constexpr double target_over_batches = 2.5;
 std::vector<Tensors> texts(const std::filesystem::path& build) {
   const std::vector<Tensors> traffic = read_traffic(build / "models/traffic/paragraphs.txt");
   std::vector<Tensors> requests;
+  requests.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     requests.push_back(traffic[i % traffic.size()]);
   }

@@ -65,6 +65,7 @@ class PlainLoad {
 
   void on_each(const std::function<void(const Calls&)>& work) {
     std::vector<std::future<void>> all;
+    all.reserve(threads_.size());
     for (Thread& thread : threads_) {
       all.push_back(
           std::async(std::launch::async, [&] { thread.home.run([&] { work(thread.calls); }); }));

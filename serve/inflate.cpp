@@ -25,7 +25,7 @@ std::string_view take(std::string_view& rest, std::size_t count) {
 }
 
 template <class Iterator>
-std::uint32_t number_from(Iterator highest, Iterator end) {
+std::uint32_t number_from(Iterator highest, const Iterator& end) {
   std::uint32_t number = 0;
   for (; highest != end; ++highest) {
     number = number << 8U | static_cast<unsigned char>(*highest);

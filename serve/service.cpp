@@ -39,6 +39,7 @@ const ServedModel& Service::model_of(const Route& route) const {
       models_, name, [](const ServedModel& model) -> auto& { return model.signature.name; });
   if (found == models_.end()) {
     std::vector<std::string> names;
+    names.reserve(models_.size());
     for (const ServedModel& model : models_) {
       names.push_back(quote(model.signature.name));
     }

@@ -237,6 +237,7 @@ TEST_P(Answers, OutliveLaterRunsAndTheSession) {
 TEST_P(Answers, EightThreadsEachGetTheirOwn) {
   const Session session = open("softmax", "N=1:2:4,L=1:6:8");
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (unsigned thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&session, thread] {
       for (unsigned i = 0; i < 200; ++i) {

@@ -45,6 +45,7 @@ std::vector<Tensors> traffic(unsigned count, std::int64_t shortest, std::int64_t
   std::mt19937 random(count);
   std::uniform_int_distribution length(shortest, longest);
   std::vector<Tensors> requests;
+  requests.reserve(count);
   for (unsigned i = 0; i < count; ++i) {
     requests.push_back(sequence(length(random), shift, 1, i));
   }
@@ -74,6 +75,7 @@ TEST_P(Batching, RequestsOfAnyRowsAndSeveralPaddedDimensionsShareBatches) {
   std::mt19937 random(0);
   std::uniform_int_distribution<std::int64_t> size(1, 16);
   std::vector<Tensors> requests;
+  requests.reserve(200);
   for (unsigned i = 0; i < 200; ++i) {
     requests.push_back(
         {{"x", made_up(DataType::float32, {1 + i % 3, 2, size(random), size(random)}, i)}});

@@ -293,6 +293,7 @@ TEST_F(OnGpu, RealModelsGivePlainAnswersFromEightThreads) {
     }
     const Session session(model, {.providers = {Cuda{}}, .strict = true});
     std::vector<std::jthread> threads;
+    threads.reserve(8);
     for (std::size_t thread = 0; thread < 8; ++thread) {
       threads.emplace_back([&, thread] {
         for (std::size_t i = 0; i < 40; ++i) {
@@ -309,6 +310,7 @@ TEST_F(OnGpu, RealModelsGivePlainAnswersFromEightThreads) {
 /// Requests for the model `wide`, whose answer is the sum of a row in each place.
 void expect_sums(const Session& session, std::int64_t count) {
   std::vector<Tensors> requests;
+  requests.reserve(static_cast<std::size_t>(count));
   for (std::int64_t i = 0; i < count; ++i) {
     requests.push_back({{"x", floats({1, 512}, std::vector(512, static_cast<float>(i % 1000)))}});
   }

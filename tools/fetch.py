@@ -1,12 +1,15 @@
 """Fetches what the build and the runtimes need, by name and pinned version, without root.
 
 Usage: python tools/fetch.py libraries PREFIX NAME...
-       python tools/fetch.py runtime FOLDER NAME
+       python tools/fetch.py source PREFIX NAME
+       python tools/fetch.py linter PREFIX
+       python tools/fetch.py runtime FOLDER NAME [--platform PLATFORM]
 """
 
 import argparse
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +17,7 @@ import tempfile
 import venv
 from pathlib import Path
 
-from rattler import Client, Gateway, Subdir
+from rattler import Client, Gateway, Subdir, VirtualPackage, install, solve
 from rattler.package_streaming import download_and_extract
 
 # From conda-forge. Its compiled C++ libraries may need a newer libstdc++ than the system has, so
@@ -32,6 +35,8 @@ LIBRARIES = {
 }
 HEADERS_ONLY = {"onnxruntime-cpp", "xxhash"}
 OPENVINO_CACHE_READER = ["libopenvino-ir-frontend ==2025.4.1", "pugixml ==1.15"]
+# It skips system headers, which makes it three times as fast as version 14.
+LINTER = ["clang-tools ==22.1.0", "clang-22 ==22.1.0"]
 
 # The makers' own wheels. Only their shared libraries are used.
 RUNTIMES = {
@@ -50,6 +55,13 @@ RUNTIMES = {
         "nvidia-nvjitlink==13.0.88",
     ],
 }
+# pip takes only the tags that it is given, and not those of an older glibc as well.
+GLIBCS = ["2014", *(f"_2_{minor}" for minor in range(17, 36))]
+WHEEL_TAGS = {
+    "linux-64": [f"manylinux{glibc}_x86_64" for glibc in GLIBCS],
+    "linux-aarch64": [f"manylinux{glibc}_aarch64" for glibc in GLIBCS],
+    "win-64": ["win_amd64"],
+}
 
 
 async def fetch_library(spec: str, prefix: Path, gateway: Gateway) -> None:
@@ -60,11 +72,14 @@ async def fetch_library(spec: str, prefix: Path, gateway: Gateway) -> None:
     record = max(records, key=lambda candidate: candidate.build_number)
     with tempfile.TemporaryDirectory(dir=prefix) as folder:
         await download_and_extract(Client(), record.url, Path(folder), record.sha256)
-        parts = ["include"] if spec.split()[0] in HEADERS_ONLY else ["lib", "share", "include"]
-        for part in parts:
-            for file in Path(folder, part).rglob("*"):
+        root = Path(folder, "Library" if os.name == "nt" else "")
+        patterns = ["include/**/*"]
+        if spec.split()[0] not in HEADERS_ONLY:
+            patterns += ["lib/**/*", "share/**/*", "bin/*.dll"]
+        for pattern in patterns:
+            for file in list(root.glob(pattern)):
                 if file.is_symlink() or file.is_file():
-                    target = prefix / file.relative_to(folder)
+                    target = prefix / file.relative_to(root)
                     target.parent.mkdir(parents=True, exist_ok=True)
                     file.replace(target)
         if (licenses := Path(folder, "info/licenses")).exists():
@@ -77,12 +92,40 @@ async def fetch_libraries(prefix: Path, specs: list[str]) -> None:
     await asyncio.gather(*(fetch_library(spec, prefix, gateway) for spec in specs))
 
 
-def complete_openvino(folder: Path) -> None:
-    """The wheel lacks the library that reads OpenVINO's own cache files back."""
-    with tempfile.TemporaryDirectory(dir=folder) as prefix:
-        asyncio.run(fetch_libraries(Path(prefix), OPENVINO_CACHE_READER))
-        for name in ["libopenvino_ir_frontend.so.2541", "libpugixml.so.1"]:
-            shutil.copyfile(Path(prefix, "lib", name), folder / "onnxruntime/capi" / name)
+async def fetch_linter(prefix: Path) -> None:
+    records = await solve(["conda-forge"], LINTER, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, cache_dir=prefix / "packages", show_progress=False)
+
+
+def fetch_source(prefix: Path, name: str) -> None:
+    """Unpacks the distribution's source package. apt's own lists and settings stay as they are."""
+    apt = prefix.resolve() / "apt"
+    settings = {
+        "Etc::SourceList": "sources.list",
+        "Etc::SourceParts": "parts",
+        "State::Lists": "lists",
+    }
+    command = ["apt-get", "-qq", f"-oDir::Cache={apt}"]
+    command += [f"-oDir::{key}={apt / value}" for key, value in settings.items()]
+    line = "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)"
+    listed = subprocess.check_output(["apt-get", "indextargets", "--format", "$(ORIGIN) " + line])
+    # The release itself, as mirrors of its -updates and -security suites may lack the sources.
+    origins = re.findall(
+        r"^(?:Debian|Ubuntu) (deb-src \S+ \w+ \w+\n)", listed.decode(), re.MULTILINE
+    )
+    for part in ["lists/partial", "parts"]:
+        (apt / part).mkdir(parents=True, exist_ok=True)
+    (apt / "sources.list").write_text("".join(dict.fromkeys(origins)))
+    subprocess.check_call([*command, "update"])
+    with tempfile.TemporaryDirectory(dir=prefix) as folder:
+        if subprocess.call([*command, "source", name], cwd=folder, stdout=subprocess.DEVNULL) != 0:
+            sys.exit(f"error: apt cannot fetch the source of {name}; supply that library instead")
+        (source,) = (path for path in Path(folder).iterdir() if path.is_dir())
+        if name != "googletest":
+            (prefix / "licenses" / name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / "debian/copyright", prefix / "licenses" / name)
+        (prefix / "sources").mkdir(exist_ok=True)
+        source.rename(prefix / "sources" / name)
 
 
 def pip(*arguments: str | Path) -> None:
@@ -97,18 +140,38 @@ def make_fusion_environment(folder: Path) -> None:
     pip("--python", folder, "install", "-r", Path(__file__).parent / "requirements/fusion.txt")
 
 
-def fetch_runtime(folder: Path, name: str) -> None:
+def unpack_wheels(folder: Path, platform: str, specs: list[str]) -> None:
+    # The wheels' Python code is never run, so one version serves whichever Python is here.
+    flags = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.12"]
+    tags = [f"--platform={tag}" for tag in WHEEL_TAGS[platform]]
+    pip("install", "--target", folder, *flags, *tags, *specs)
+
+
+def complete_openvino(folder: Path, platform: str) -> None:
+    """The wheel lacks OpenVINO on Windows and, on Linux, the part that reads its cache files."""
+    beside_provider = folder / "onnxruntime/capi"
+    if platform == "win-64":
+        unpack_wheels(folder, platform, ["openvino==2025.4.1"])
+        for file in list(folder.glob("openvino/libs/*")):
+            file.replace(beside_provider / file.name)
+        shutil.rmtree(folder / "openvino")
+        return
+    with tempfile.TemporaryDirectory(dir=folder) as prefix:
+        asyncio.run(fetch_libraries(Path(prefix), OPENVINO_CACHE_READER))
+        for name in ["libopenvino_ir_frontend.so.2541", "libpugixml.so.1"]:
+            shutil.copyfile(Path(prefix, "lib", name), beside_provider / name)
+
+
+def fetch_runtime(folder: Path, name: str, platform: str) -> None:
     """The folder appears whole or not at all, as its presence makes the library use it."""
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     if name == "fusion":
         make_fusion_environment(partial)
     else:
-        # The wheels' Python code is never run, so one version serves whichever Python is here.
-        flags = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.12"]
-        pip("install", "--target", partial, *flags, *RUNTIMES[name])
+        unpack_wheels(partial, platform, RUNTIMES[name])
     if name == "openvino":
-        complete_openvino(partial)
+        complete_openvino(partial, platform)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
 
@@ -119,15 +182,24 @@ def main() -> None:
     libraries = commands.add_parser("libraries")
     libraries.add_argument("prefix", type=Path)
     libraries.add_argument("names", nargs="+", choices=LIBRARIES)
+    source = commands.add_parser("source")
+    source.add_argument("prefix", type=Path)
+    source.add_argument("name", choices=["googletest", "libzip", "zlib"])
+    commands.add_parser("linter").add_argument("prefix", type=Path)
     runtime = commands.add_parser("runtime")
     runtime.add_argument("folder", type=Path)
     runtime.add_argument("name", choices=[*RUNTIMES, "fusion"])
+    runtime.add_argument("--platform", choices=WHEEL_TAGS, default=str(Subdir.current()))
     arguments = parser.parse_args()
     if arguments.command == "libraries":
         specs = [spec for name in arguments.names for spec in LIBRARIES[name]]
         asyncio.run(fetch_libraries(arguments.prefix, specs))
+    elif arguments.command == "source":
+        fetch_source(arguments.prefix, arguments.name)
+    elif arguments.command == "linter":
+        asyncio.run(fetch_linter(arguments.prefix))
     else:
-        fetch_runtime(arguments.folder, arguments.name)
+        fetch_runtime(arguments.folder, arguments.name, arguments.platform)
 
 
 if __name__ == "__main__":

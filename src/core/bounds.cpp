@@ -76,6 +76,7 @@ std::vector<Range> to_ranges(const Points& points) {
     fail(ErrorCode::bad_setup, *flaw);
   }
   std::vector<Range> ranges;
+  ranges.reserve(points[0]->size());
   for (std::size_t i = 0; i < points[0]->size(); ++i) {
     ranges.push_back({(*points[0])[i], (*points[1])[i], (*points[2])[i]});
   }

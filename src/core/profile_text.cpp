@@ -149,6 +149,7 @@ Profile Profile::parse(std::string_view text) {
 
 std::string Profile::to_string() const {
   std::vector<std::string> entries;
+  entries.reserve(ranges_.size());
   for (const auto& [name, range] : ranges_) {
     entries.push_back(range.min == range.max ? fmt::format("{}={}", spell_name(name), range.min)
                                              : fmt::format("{}={}:{}:{}", spell_name(name),

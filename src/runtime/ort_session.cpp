@@ -153,6 +153,7 @@ std::vector<TensorInfo> OrtSession::inferred_outputs() const {
     const std::vector<const char*> labels =
         type.GetTensorTypeAndShapeInfo().GetSymbolicDimensions();
     std::vector<Dimension> shape;
+    shape.reserve(sizes.size());
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
       shape.push_back(sizes[axis] >= 0 ? Dimension{sizes[axis]} : Dimension{.name = labels[axis]});
     }

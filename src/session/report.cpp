@@ -50,6 +50,7 @@ std::ostream& operator<<(std::ostream& stream, const Report& report) {
     line("skipped", fmt::format("{}: {}\n  {}", entry.provider, entry.reason, entry.cure));
   }
   std::vector<std::string> nodes;
+  nodes.reserve(report.nodes.size());
   for (const auto& [provider, count] : report.nodes) {
     nodes.push_back(fmt::format("{} on {}", count, provider));
   }

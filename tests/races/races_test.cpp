@@ -96,6 +96,7 @@ TEST(Races, SixtyFourThreadsThatSubmitCancelErrAndCloseLoseAndMixUpNothing) {
     std::deque<Caller> callers;
     std::vector<std::jthread> threads;
     std::latch half_way(thread_count);
+    threads.reserve(thread_count);
     for (unsigned seed = 0; seed < thread_count; ++seed) {
       threads.emplace_back([&, seed, &caller = callers.emplace_back(seed)] {
         for (int i = 0; i < 100; ++i) {

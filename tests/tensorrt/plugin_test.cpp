@@ -36,6 +36,7 @@ class Recorded : public testing::Test {
 
   std::vector<std::string> indices() const {
     std::vector<std::string> all;
+    all.reserve(record->computations.size());
     for (const Record::Computation& computation : record->computations) {
       all.push_back(computation.profile_index);
     }

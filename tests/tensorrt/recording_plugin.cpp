@@ -149,7 +149,6 @@ OrtStatus* create_provider(OrtEpFactory* /*self*/, const OrtHardwareDevice* cons
                             .OnRunStart = start_run}};
   return nullptr;
 }
-// NOLINTEND(bugprone-exception-escape,bugprone-unhandled-exception-at-new)
 
 OrtStatus* offer_devices(OrtEpFactory* self, const OrtHardwareDevice* const* /*real*/,
                          size_t /*real_count*/, OrtEpDevice** offered, size_t /*room*/,
@@ -169,6 +168,7 @@ OrtStatus* offer_devices(OrtEpFactory* self, const OrtHardwareDevice* const* /*r
   *count = hardware.size();
   return nullptr;
 }
+// NOLINTEND(bugprone-exception-escape,bugprone-unhandled-exception-at-new)
 
 }  // namespace
 
