@@ -58,7 +58,7 @@ struct TuneFlags {
   std::string p99;
   std::string memory;
   std::vector<std::string> shape_logs;
-  int max_buckets = 12;
+  std::optional<int> max_buckets;
   double headroom = 25;  ///< In percent.
   std::string page;
   /// Makes `tune` a child of another: it carries out the order in this file.

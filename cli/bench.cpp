@@ -1,4 +1,5 @@
 #include <sstream>
+#include <utility>
 
 #include <shapelane/session.hpp>
 
@@ -36,7 +37,10 @@ std::optional<int> gpu_of(const Report& report) {
 }  // namespace
 
 int bench_command(const Arguments& arguments) {
-  const Plan plan = arguments.setup.to_plan();
+  Plan plan = arguments.setup.to_plan();
+  if (!std::exchange(plan.options.shape_log, {}).empty()) {
+    note("bench logs no shapes, as its requests are no traffic");
+  }
   const Model model(plan.model);
   if (!arguments.cold_start.empty()) {
     return measure_cold_start(arguments, model, plan.options);

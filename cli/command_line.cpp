@@ -104,7 +104,7 @@ void add_tune_flags(CLI::App& command, TuneFlags& tune) {
   command.add_option("--traffic", tune.shape_logs, "A --shape-log to weigh shapes by; repeatable")
       ->allow_extra_args(false)
       ->type_name("LOG");
-  command.add_option("--max-buckets", tune.max_buckets, "The most buckets; 12 by default")
+  command.add_option("--max-buckets", tune.max_buckets, "The most buckets that a plan may have")
       ->check(CLI::Range(1, 64).description(""))
       ->type_name("N");
   command

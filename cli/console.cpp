@@ -48,6 +48,11 @@ void show_messages(bool verbose) {
   });
 }
 
+void hide_messages() {
+  notes_are_shown = false;
+  set_log_callback({});
+}
+
 Progress::Progress(std::string label)
     : label_(std::move(label)),
       start_(std::chrono::steady_clock::now()),

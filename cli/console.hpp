@@ -16,6 +16,9 @@ void note(const std::string& message);
 /// Runtime's own messages are said too.
 void show_messages(bool verbose);
 
+/// Drops them again, in a child whose parent says all that matters.
+void hide_messages();
+
 /// A bar that shows on a terminal once the work has taken a moment, and goes when it is done.
 class Progress {
  public:

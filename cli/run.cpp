@@ -5,6 +5,7 @@
 #include "answer_writer.hpp"
 #include "commands.hpp"
 #include "console.hpp"
+#include "overwriting.hpp"
 #include "requests.hpp"
 #include "run_folder.hpp"
 #include "support/faults.hpp"
@@ -16,28 +17,6 @@ namespace shapelane::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Refuses to write over anything that the run reads, or to write one file twice.
-void protect_sources(const Arguments& arguments, const Plan& plan, const Model& model) {
-  std::vector<fs::path> taken = {path_from_utf8(arguments.setup.model), model.file()};
-  for (const std::string& word : arguments.inputs) {
-    taken.push_back(path_of_input(model, word));
-  }
-  const auto place = [](const fs::path& path) {
-    return fs::weakly_canonical(fs::absolute(path)) / "";
-  };
-  for (const fs::path& target : {path_from_utf8(arguments.out),
-                                 path_from_utf8(arguments.report_file), plan.options.trace_file}) {
-    if (!target.empty() && std::ranges::count(taken, place(target), place) > 0) {
-      fail(ErrorCode::bad_setup,
-           fmt::format("{} would be overwritten, but this run uses it already", quote_path(target)),
-           "write to another place");
-    }
-    if (!target.empty()) {
-      taken.push_back(target);
-    }
-  }
-}
 
 void finish(const Arguments& arguments, const Report& report, std::string_view written) {
   if (!arguments.report_file.empty()) {
@@ -72,7 +51,9 @@ int run_many(const Arguments& arguments, const Model& model, const SessionOption
 int run_command(const Arguments& arguments) {
   const Plan plan = arguments.setup.to_plan();
   const Model model(plan.model);
-  protect_sources(arguments, plan, model);
+  protect_sources(arguments, plan, model,
+                  {path_from_utf8(arguments.out), path_from_utf8(arguments.report_file),
+                   plan.options.trace_file, plan.options.shape_log});
   if (!arguments.report_file.empty()) {
     require_writable(path_from_utf8(arguments.report_file));
   }

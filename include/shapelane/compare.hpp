@@ -54,4 +54,8 @@ struct Comparison {
 SHAPELANE_API Comparison compare(const Model& model, const SessionOptions& options,
                                  const std::vector<Tensors>& requests);
 
+/// The same for a model that was rewritten from `original`, which is what the CPU runs.
+SHAPELANE_API Comparison compare(const Model& model, const SessionOptions& options,
+                                 const std::vector<Tensors>& requests, const Model& original);
+
 }  // namespace shapelane

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include <shapelane/export.hpp>
 #include <shapelane/options.hpp>
@@ -11,6 +13,10 @@ namespace shapelane {
 struct SHAPELANE_API Plan {
   std::filesystem::path model{};
   SessionOptions options{};
+  /// The model that `model` was rewritten from, if any. Only `compare` and `tune` read it.
+  std::filesystem::path original{};
+  /// For people, such as what `tune` measured. Sessions do not heed them.
+  std::vector<std::string> notes{};
 
   /// Paths in the file count from its own folder. Throws `bad_setup`.
   /// Where a compiled folder's ONNX file is gone, `model` becomes the folder's outline of it.

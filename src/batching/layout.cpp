@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "batching/budget.hpp"
+
 namespace shapelane {
 namespace {
 
@@ -23,13 +25,6 @@ Ladder ladder_for(const Appetite& appetite, std::size_t dimensions) {
       break;
   }
   return {2, 8};
-}
-
-/// A cache's worth of work on the host, and on an accelerator enough to hide its launches.
-std::int64_t default_budget(const Appetite& appetite, DataType type) {
-  // A wide integer is an index, which the model turns into a vector of some hundred floats.
-  const std::int64_t weight = type == DataType::int64 || type == DataType::int32 ? 512 : 1;
-  return (appetite.on_host ? 512 : 16384) * (512 / weight);
 }
 
 void append(std::string& key, std::int64_t number) {
@@ -71,8 +66,10 @@ Layout::Layout(const Setup& setup, const Appetite& appetite)
     : setup_(setup),
       appetite_(appetite),
       has_batch_(!setup.batched.empty()),
-      dimensions_(has_batch_ || pads_to_buckets() ? setup.padded.size() : 0),
-      ladder_(ladder_for(appetite, dimensions_)) {
+      dimensions_(has_batch_ || pads_to_buckets() ? setup.padded.size() : 0) {
+  for (const std::string& label : setup.padded) {
+    ladders_.push_back(ladder_for(appetite, dimensions_).for_axis(setup, label));
+  }
   for (const TensorInfo& info : setup.model.inputs()) {
     const auto given = setup.options.pad_values.find(info.name);
     inputs_.push_back({std::nullopt,
@@ -137,7 +134,7 @@ RowRule Layout::rows_for(const Job& job, const Sizes& sizes) const {
   }
   const bool compiled = appetite_.new_shapes == NewShapes::compiled;
   const std::int64_t budget = setup_.options.batch_budget.value_or(
-      compiled ? std::int64_t{1} << 48 : default_budget(appetite_, type));
+      compiled ? std::int64_t{1} << 48 : default_budget(appetite_.on_host, type));
   const std::int64_t budgeted = std::max<std::int64_t>(budget / rule.row_cost, 1);
   for (const Limits& limits : limits_) {
     if (limits.holds(job, sizes)) {
@@ -157,7 +154,7 @@ std::vector<Sizes> Layout::buckets_for(const Job& job, std::size_t most) const {
     for (std::size_t i = 0; i < dimensions_ && buckets.size() <= most; ++i) {
       for (const Sizes& earlier : std::exchange(buckets, {})) {
         for (const std::int64_t size :
-             limits.sizes[i] ? ladder_.rungs(*limits.sizes[i]) : Sizes{job.bucket[i]}) {
+             limits.sizes[i] ? ladders_[i].rungs(*limits.sizes[i]) : Sizes{job.bucket[i]}) {
           buckets.emplace_back(earlier).push_back(size);
         }
       }
@@ -214,7 +211,7 @@ void Layout::choose_bucket(Job& job) const {
     const Job::Way way = within(limits.rows, job.rows) ? Job::Way::packed : Job::Way::split;
     Sizes bucket(dimensions_);
     for (std::size_t i = 0; i < dimensions_; ++i) {
-      bucket[i] = ladder_.rung(job.sizes[i], limits.sizes[i]);
+      bucket[i] = ladders_[i].rung(job.sizes[i], limits.sizes[i]);
     }
     if (way == job.way ? volume(bucket) < volume(job.bucket) : job.way != Job::Way::packed) {
       job.way = way;

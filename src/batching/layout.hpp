@@ -78,7 +78,7 @@ class Layout {
   Appetite appetite_;
   bool has_batch_;
   std::size_t dimensions_;
-  Ladder ladder_;
+  std::vector<Ladder> ladders_;  ///< One for each place in `Sizes`.
   std::vector<Input> inputs_;
   std::vector<Limits> limits_;
 };

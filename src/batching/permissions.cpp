@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/limits.hpp"
 #include "support/numeric.hpp"
 #include "support/text.hpp"
 
@@ -42,6 +43,25 @@ void check_batch(Setup& setup) {
       fail(ErrorCode::bad_setup, fmt::format("that is more than one axis of input {}: {}",
                                              quote(info.name), describe(info)));
     }
+  }
+}
+
+void check_buckets(Setup& setup, const std::string& name, std::vector<std::int64_t> sizes) {
+  const std::string label = dynamic_label(name, setup.model);
+  if (!setup.padded.contains(label)) {
+    fail(ErrorCode::bad_setup,
+         setup.batched.contains(label) ? "requests are merged along it" : "it is not padded",
+         setup.batched.contains(label) ? "--batch-budget and the profile size the batches"
+                                       : "allow that with --pad " + shell_word(name));
+  }
+  limits::require(ErrorCode::bad_setup, "the list", sizes.size(), "sizes",
+                  limits::compiled_buckets);
+  std::ranges::sort(sizes);
+  if (sizes.empty() || sizes.front() < 1) {
+    fail(ErrorCode::bad_setup, "they must be sizes of at least 1");
+  }
+  if (!setup.buckets.emplace(label, std::move(sizes)).second) {
+    fail(ErrorCode::bad_setup, "they are given twice, under two names");
   }
 }
 
@@ -90,6 +110,12 @@ void check_permissions(Setup& setup, Faults& faults) {
   // Batches are filled up with copies of a real row, whether or not that dimension may be padded.
   for (const std::string& label : setup.batched) {
     setup.padded.erase(label);
+  }
+  for (const auto& entry : options.buckets) {
+    faults.attempt([&] {
+      about("the buckets of " + quote(entry.first),
+            [&] { check_buckets(setup, entry.first, entry.second); });
+    });
   }
 }
 

@@ -71,6 +71,7 @@ std::optional<std::string> vet(const Setup& setup, std::span<const Shapes> bucke
   quiet.bounds = setup.bounds;
   quiet.padded = setup.padded;
   quiet.batched = setup.batched;
+  quiet.buckets = setup.buckets;
   try {
     const std::unique_ptr<Executor> cpu =
         cpu_backend().open(quiet, {.options = {{"workers", "1"}}});

@@ -1,7 +1,6 @@
 #include <shapelane/compare.hpp>
 
 #include <algorithm>
-#include <cstring>
 
 #include <shapelane/session.hpp>
 
@@ -10,38 +9,12 @@
 #include "core/journal.hpp"
 #include "core/model.hpp"
 #include "core/points.hpp"
-#include "support/elements.hpp"
 #include "support/numeric.hpp"
+#include "support/stretch.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
 namespace {
-
-/// `source` cut or repeated along each axis. Real values reach what ones would not, and stay valid
-/// as indices.
-Tensor stretched(const Tensor& source, const Shape& shape) {
-  const DataType type = source.type();
-  if (source.size() == 0 || type == DataType::string || bits_of(type) < 8) {
-    return ones(type, shape);
-  }
-  Tensor result(type, shape);
-  const std::size_t item = byte_count(type, 1);
-  for (std::size_t to = 0; to < result.size(); ++to) {
-    std::size_t from = 0;
-    std::size_t stride = 1;
-    std::size_t rest = to;
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      const auto size = static_cast<std::size_t>(shape[axis]);
-      const auto source_size = static_cast<std::size_t>(source.shape()[axis]);
-      from += rest % size % source_size * stride;
-      stride *= source_size;
-      rest /= size;
-    }
-    std::memcpy(static_cast<char*>(result.data()) + to * item,
-                static_cast<const char*>(source.data()) + from * item, item);
-  }
-  return result;
-}
 
 /// `request` at a corner of `bounds`. An axis without a range keeps its size.
 Tensors at_corner(const Model& model, const Bounds& bounds, std::int64_t Range::*point,
@@ -79,12 +52,18 @@ std::string shapes_in(const Tensors& request) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
+/// What is compared is no traffic.
+SessionOptions unlogged(SessionOptions options) {
+  options.shape_log.clear();
+  return options;
+}
+
 class Comparer {
  public:
-  Comparer(const Model& model, const SessionOptions& options)
+  Comparer(const Model& model, const SessionOptions& options, const Model& original)
       : options_(options),
-        session_(model, options),
-        cpu_(model, plain_options(options)),
+        session_(model, unlogged(options)),
+        cpu_(original, plain_options(options)),
         gauge_(options.tolerance, session_.report().precision) {}
 
   void add_requests(const std::vector<Tensors>& requests) {
@@ -159,6 +138,10 @@ class Comparer {
   }
 
   void locate(const Suspect& suspect) {
+    if (&cpu_.model().impl() != &session_.model().impl()) {
+      journal_.warn("no node is named, as the original model has other nodes");
+      return;
+    }
     try {
       result_.divergence =
           find_divergence(session_.model(), options_, gauge_, suspect.request, suspect.output);
@@ -190,10 +173,15 @@ class Comparer {
 
 Comparison compare(const Model& model, const SessionOptions& options,
                    const std::vector<Tensors>& requests) {
+  return compare(model, options, requests, model);
+}
+
+Comparison compare(const Model& model, const SessionOptions& options,
+                   const std::vector<Tensors>& requests, const Model& original) {
   if (requests.empty()) {
     fail(ErrorCode::bad_input, "comparing needs at least one request");
   }
-  Comparer comparer(model, options);
+  Comparer comparer(model, options, original);
   comparer.add_requests(requests);
   comparer.add_corners(requests.front());
   return comparer.finish();

@@ -33,6 +33,8 @@ struct Setup {
   std::vector<Bounds> bounds;     ///< One for each profile.
   std::set<std::string> padded;   ///< The labels of the axes that may be padded.
   std::set<std::string> batched;  ///< Those of the axes that requests may be merged along.
+  /// The user's buckets by label, ascending.
+  std::map<std::string, std::vector<std::int64_t>> buckets;
   mutable Journal journal;
   mutable std::atomic<std::size_t> traces_written{};
 };

@@ -26,7 +26,8 @@ std::optional<std::vector<Sizes>> combinations(const Setup& setup, const Bounds&
       }
       for (const Sizes& earlier : std::exchange(choices, {})) {
         for (const std::int64_t size :
-             merged ? compiled_rows(*axis.range) : compiled_sizes.rungs(*axis.range)) {
+             merged ? compiled_rows(*axis.range)
+                    : compiled_sizes.for_axis(setup, axis.label).rungs(*axis.range)) {
           choices.emplace_back(earlier)[axis.label] = size;
         }
       }
@@ -48,7 +49,16 @@ Shapes shapes_of(const Request& request) {
   return shapes;
 }
 
+Ladder Ladder::for_axis(const Setup& setup, const std::string& label) const {
+  const auto given = setup.buckets.find(label);
+  return given == setup.buckets.end() ? *this
+                                      : Ladder{least_step, steps_per_doubling, given->second};
+}
+
 std::int64_t Ladder::rung(std::int64_t size, const std::optional<Range>& range) const {
+  if (const auto own = std::ranges::lower_bound(chosen, size); own != chosen.end()) {
+    return range ? std::min(*own, range->max) : *own;
+  }
   if (size == 1 && range && range->min == 1) {
     return 1;
   }

@@ -2,15 +2,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/request.hpp"
 #include "core/setup.hpp"
+#include "support/shape_counts.hpp"
 
 namespace shapelane {
-
-/// A shape for each of a model's inputs; unset for an input that is left out.
-using Shapes = std::vector<std::optional<Shape>>;
 
 Shapes shapes_of(const Request& request);
 
@@ -19,6 +18,11 @@ Shapes shapes_of(const Request& request);
 struct Ladder {
   std::int64_t least_step;
   std::int64_t steps_per_doubling;
+  /// The user's own rungs, which replace the others as far as they reach.
+  std::span<const std::int64_t> chosen{};
+
+  /// With the buckets that `setup` gives the axes of this label.
+  Ladder for_axis(const Setup& setup, const std::string& label) const;
 
   /// The first rung from `size` up. A range adds its opt and its max, and 1 if that is its min.
   std::int64_t rung(std::int64_t size, const std::optional<Range>& range = {}) const;

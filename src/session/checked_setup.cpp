@@ -4,6 +4,7 @@
 
 #include "batching/permissions.hpp"
 #include "session/request_checks.hpp"
+#include "session/shape_log.hpp"
 #include "support/limits.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
@@ -68,6 +69,9 @@ std::vector<Candidate> check_setup(Setup& setup) {
   }
   if (!options.trace_file.empty()) {
     faults.attempt([&] { require_writable(options.trace_file); });
+  }
+  if (!options.shape_log.empty()) {
+    faults.attempt([&] { ShapeLog::check(setup); });
   }
   faults.raise();
   return candidates;

@@ -175,6 +175,7 @@ class Compiler {
     plan_.options.cache_folder.clear();
     plan_.options.no_cache = false;
     plan_.options.trace_file.clear();
+    plan_.options.shape_log.clear();
     Json json = plan_to_json(plan_, folder_);
     if (why_model_.empty()) {
       // The folder will move, and the ONNX file will not move with it.
@@ -242,6 +243,7 @@ class Compiler {
     options.cache_limit.reset();
     options.no_cache = false;
     options.trace_file.clear();
+    options.shape_log.clear();
     Session session(setup_.model, options);
     for (std::size_t number = 0; const Pending& answer : session.submit_all(samples)) {
       about(fmt::format("sample {}", ++number), [&] { answer.get(); });

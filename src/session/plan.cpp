@@ -89,16 +89,17 @@ std::vector<std::string> strings_at(const Json& plan, const char* key) {
   return strings;
 }
 
-std::optional<std::int64_t> count_at(const Json& plan, const char* key) {
-  if (plan[key].is_null()) {
-    return std::nullopt;
-  }
+std::int64_t whole_number(const Json& json, std::string_view what) {
   // Some writers make 2.0 of every 2.
-  const auto count = parse_integer(fmt::to_string(expect(plan[key], 0, quote(key)).get<double>()));
-  if (!count) {
-    refuse(fmt::format("{} must be a whole number, not {}", quote(key), plan[key].dump()));
+  const auto number = parse_integer(fmt::to_string(expect(json, 0, what).get<double>()));
+  if (!number) {
+    refuse(fmt::format("{} must be a whole number, not {}", what, json.dump()));
   }
-  return count;
+  return *number;
+}
+
+std::optional<std::int64_t> count_at(const Json& plan, const char* key) {
+  return plan[key].is_null() ? std::nullopt : std::optional(whole_number(plan[key], quote(key)));
 }
 
 OptionMap read_options(const Json& object) {
@@ -160,34 +161,39 @@ Json write_provider(const Provider& provider,
 /// The plan as JSON, with its paths counted from `folder`.
 Json write_plan(const Plan& plan, const fs::path& folder) {
   const auto write_path = [&](const fs::path& path) {
+    if (path.empty()) {
+      return std::string();
+    }
     // The file's own name stays: in a download cache it is a link to a nameless blob.
     const fs::path relative = fs::proximate(fs::absolute(path).parent_path(), folder);
     const auto text = (relative / path.filename()).lexically_normal().generic_u8string();
     return std::string(text.begin(), text.end());
   };
   const SessionOptions& options = plan.options;
-  Json json = {
-      {"version", format_version},
-      {"model", plan.model.empty() ? "" : write_path(plan.model)},
-      {"providers", Json::array()},
-      {"profiles", Json::array()},
-      {"batch", options.batch},
-      {"batch_budget", options.batch_budget ? Json(*options.batch_budget) : Json()},
-      {"queue_limit", options.queue_limit ? Json(*options.queue_limit) : Json()},
-      {"trust_merging", options.trust_merging},
-      {"pad", options.pad},
-      {"pad_values", options.pad_values},
-      {"trust_padding", options.trust_padding},
-      {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
-      {"outputs", options.outputs},
-      {"strict", options.strict},
-      {"custom_op_libraries", Json::array()},
-      {"trace_file", options.trace_file.empty() ? "" : write_path(options.trace_file)},
-      {"cache_folder", options.cache_folder.empty() ? "" : write_path(options.cache_folder)},
-      {"cache_limit", options.cache_limit ? Json(options.cache_limit->bytes) : Json()},
-      {"no_cache", options.no_cache},
-      {"compiled_folder",
-       options.compiled_folder.empty() ? "" : write_path(options.compiled_folder)}};
+  Json json = {{"version", format_version},
+               {"notes", plan.notes},
+               {"model", write_path(plan.model)},
+               {"original", write_path(plan.original)},
+               {"providers", Json::array()},
+               {"profiles", Json::array()},
+               {"batch", options.batch},
+               {"batch_budget", options.batch_budget ? Json(*options.batch_budget) : Json()},
+               {"queue_limit", options.queue_limit ? Json(*options.queue_limit) : Json()},
+               {"trust_merging", options.trust_merging},
+               {"pad", options.pad},
+               {"buckets", options.buckets},
+               {"pad_values", options.pad_values},
+               {"trust_padding", options.trust_padding},
+               {"tolerance", options.tolerance ? Json(*options.tolerance) : Json()},
+               {"outputs", options.outputs},
+               {"strict", options.strict},
+               {"custom_op_libraries", Json::array()},
+               {"trace_file", write_path(options.trace_file)},
+               {"shape_log", write_path(options.shape_log)},
+               {"cache_folder", write_path(options.cache_folder)},
+               {"cache_limit", options.cache_limit ? Json(options.cache_limit->bytes) : Json()},
+               {"no_cache", options.no_cache},
+               {"compiled_folder", write_path(options.compiled_folder)}};
   for (const Provider& provider : options.providers) {
     json["providers"].push_back(write_provider(provider, write_path));
   }
@@ -217,6 +223,8 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   if (plan.model.empty()) {
     refuse("it names no 'model'");
   }
+  plan.original = read_path(json["original"].get<std::string>());
+  plan.notes = strings_at(json, "notes");
   SessionOptions& options = plan.options;
   for (const Json& provider : json["providers"]) {
     options.providers.push_back(read_provider(provider, folder));
@@ -229,6 +237,12 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   options.queue_limit = count_at(json, "queue_limit");
   options.trust_merging = json["trust_merging"].get<bool>();
   options.pad = strings_at(json, "pad");
+  for (const auto& item : json["buckets"].items()) {
+    std::vector<std::int64_t>& sizes = options.buckets[item.key()];
+    for (const Json& size : expect(item.value(), Json::array(), "each of 'buckets'")) {
+      sizes.push_back(whole_number(size, "a bucket"));
+    }
+  }
   for (const auto& item : json["pad_values"].items()) {
     options.pad_values[item.key()] = expect(item.value(), 0, "each of 'pad_values'").get<double>();
   }
@@ -242,6 +256,7 @@ Plan read_plan(const Json& given, const fs::path& folder) {
     options.custom_op_libraries.push_back(read_path(library));
   }
   options.trace_file = read_path(json["trace_file"].get<std::string>());
+  options.shape_log = read_path(json["shape_log"].get<std::string>());
   options.cache_folder = read_path(json["cache_folder"].get<std::string>());
   if (!json["cache_limit"].is_null()) {
     const OptionMap limit = read_options(Json{{"cache_limit", json["cache_limit"]}});

@@ -13,7 +13,11 @@ Router::Router(const Setup& setup, Executor& executor, std::string provider)
       provider_(std::move(provider)),
       twins_(setup.model),
       merger_(setup, executor),
-      dispatcher_(std::make_shared<Dispatcher>(setup, merger_, executor.appetite())) {}
+      dispatcher_(std::make_shared<Dispatcher>(setup, merger_, executor.appetite())) {
+  if (!setup.options.shape_log.empty()) {
+    shape_log_.emplace(setup);
+  }
+}
 
 Router::~Router() { dispatcher_->stop(); }
 
@@ -25,8 +29,7 @@ Tensors Router::run(const Tensors& inputs, const RunOptions& options) {
     }
     return Pending(ticket).get();
   }
-  ++requests_;
-  Job job = admit(inputs, options);
+  Job job = receive(inputs, options);
   dispatcher_->require_open(options);
   Job* const only = &job;
   merger_.answer({&only, 1});
@@ -73,6 +76,13 @@ void Router::warm_up(const std::vector<Tensors>& samples, const RunOptions& opti
   shapelane::warm_up(merger_, executor_, jobs, made_up);
 }
 
+void Router::close() {
+  dispatcher_->close();
+  if (shape_log_) {
+    shape_log_->flush();
+  }
+}
+
 void Router::describe(Report& report) const {
   // First, so that the executor's count holds them all.
   const std::uint64_t discarded = merger_.discarded_runs();
@@ -114,10 +124,18 @@ Job Router::admit(const Tensors& inputs, const RunOptions& options) const {
   return job;
 }
 
-bool Router::admit(const Ticket& ticket) {
+Job Router::receive(const Tensors& inputs, const RunOptions& options) {
   ++requests_;
+  Job job = admit(inputs, options);
+  if (shape_log_) {
+    shape_log_->count(job.request);
+  }
+  return job;
+}
+
+bool Router::admit(const Ticket& ticket) {
   try {
-    ticket->job = admit(ticket->inputs, ticket->options);
+    ticket->job = receive(ticket->inputs, ticket->options);
     return true;
   } catch (const Error&) {
     turn_away(ticket, Failure::current());

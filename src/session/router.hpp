@@ -6,6 +6,7 @@
 
 #include "batching/dispatcher.hpp"
 #include "session/request_checks.hpp"
+#include "session/shape_log.hpp"
 
 namespace shapelane {
 
@@ -26,6 +27,8 @@ class Router {
   /// `made_up` samples stand for all of the profiles, and real ones for their own buckets.
   void warm_up(const std::vector<Tensors>& samples, const RunOptions& options, bool made_up);
 
+  void close();
+
   Dispatcher& dispatcher() { return *dispatcher_; }
   Judge& judge() { return merger_.judge(); }
 
@@ -34,6 +37,8 @@ class Router {
 
  private:
   Job admit(const Tensors& inputs, const RunOptions& options) const;
+  /// The same for a real request, which is counted.
+  Job receive(const Tensors& inputs, const RunOptions& options);
   /// Returns whether the ticket is good, and turns it away if not.
   bool admit(const Ticket& ticket);
 
@@ -44,6 +49,7 @@ class Router {
   Merger merger_;
   std::shared_ptr<Dispatcher> dispatcher_;
   std::atomic<std::uint64_t> requests_{};
+  std::optional<ShapeLog> shape_log_;
 };
 
 }  // namespace shapelane

@@ -70,7 +70,7 @@ std::vector<Pending> Session::submit_all(std::vector<Tensors> requests,
 }
 
 void Session::close() {
-  impl_->router.dispatcher().close();
+  impl_->router.close();
   if (impl_->verdicts && impl_->router.judge().runs() > 0) {
     impl_->verdicts->save(impl_->router.judge().save());
   }

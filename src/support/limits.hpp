@@ -22,6 +22,7 @@ constexpr std::uint64_t npz_arrays = 10'000;
 constexpr std::uint64_t plan_bytes = mib;
 constexpr std::uint64_t plan_nesting = 16;
 constexpr std::uint64_t plan_values = 10'000;
+constexpr std::uint64_t shape_log_bytes = 16 * mib;
 constexpr std::uint64_t profiles = 256;
 constexpr std::uint64_t compiled_buckets = 256;
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <shapelane/tensor.hpp>
+
+namespace shapelane {
+
+/// A host tensor cut or repeated along each axis, to a shape of its rank. Real values reach what
+/// ones would not, and stay valid as indices.
+Tensor stretched(const Tensor& source, const Shape& shape);
+
+}  // namespace shapelane
