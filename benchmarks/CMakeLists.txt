@@ -5,6 +5,13 @@ foreach(name IN ITEMS batcher cpu_batching cpu_overhead cuda_batching cuda_lanes
   add_dependencies(benchmarks ${name})
 endforeach()
 
+foreach(name IN ITEMS tuned_cpu tuned_cuda)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE shapelane_baseline shapelane_io shapelane)
+  add_dependencies(${name} shapelane_cli)
+  add_dependencies(benchmarks ${name})
+endforeach()
+
 add_executable(warm_start warm_start.cpp)
 target_link_libraries(warm_start PRIVATE shapelane_baseline shapelane)
 add_dependencies(benchmarks warm_start)

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shapelane_cli ${sources})
 target_link_libraries(shapelane_cli
-  PRIVATE shapelane_baseline shapelane_io shapelane_serve shapelane CLI11::CLI11)
+  PRIVATE shapelane_tune shapelane_serve shapelane CLI11::CLI11)
 set_target_properties(shapelane_cli PROPERTIES OUTPUT_NAME shapelane)
 
 # What --version says of the build. A source archive has no commit.

@@ -24,16 +24,6 @@ std::function<void()> in_rotation(std::vector<std::function<void()>> calls) {
   };
 }
 
-/// The GPU for plain ONNX Runtime, which otherwise runs on the CPU.
-std::optional<int> gpu_of(const Report& report) {
-  const auto id = report.options.find("device_id");
-  const int index = id == report.options.end() ? 0 : std::stoi(id->second);
-  const bool nvidia = report.provider == "cuda" || report.provider.starts_with("tensorrt");
-  return nvidia && provider_status("cuda").availability == Availability::usable
-             ? std::optional(index)
-             : std::nullopt;
-}
-
 }  // namespace
 
 int bench_command(const Arguments& arguments) {

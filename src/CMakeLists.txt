@@ -45,3 +45,13 @@ file(GLOB baseline_sources CONFIGURE_DEPENDS baseline/*.cpp)
 add_library(shapelane_baseline STATIC ${baseline_sources}
   runtime/cuda_driver.cpp runtime/cuda_gpu.cpp runtime/ort_values.cpp)
 target_link_libraries(shapelane_baseline PUBLIC shapelane_support PRIVATE OnnxRuntime::headers)
+
+# The search behind `tune`. It runs in child processes, so it is the command's and not the library's.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tune/rewrite.py)
+file(READ tune/rewrite.py rewrite_script)
+configure_file(tune/rewrite_script.hpp.in generated/rewrite_script.hpp @ONLY)
+file(GLOB tune_sources CONFIGURE_DEPENDS tune/*.cpp)
+add_library(shapelane_tune STATIC ${tune_sources}
+  compare/difference.cpp core/dataflow.cpp core/shape_tensors.cpp)
+target_include_directories(shapelane_tune PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_link_libraries(shapelane_tune PUBLIC shapelane_baseline shapelane_io)

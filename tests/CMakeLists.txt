@@ -16,7 +16,7 @@ target_compile_definitions(shapelane_tests
 # Optimising the tests themselves only makes them slower to build.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(shapelane_tests
-  PRIVATE shapelane_objects shapelane_baseline shapelane_io GTest::gmock GTest::gtest_main)
+  PRIVATE shapelane_objects shapelane_tune GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND shapelane_tests)
 
 # Apart, so that ThreadSanitizer's build needs no other test.

@@ -5,6 +5,7 @@
 #include "providers/compiled/vendor.hpp"
 #include "rig.hpp"
 #include "support/numeric.hpp"
+#include "support/text.hpp"
 
 namespace shapelane::test {
 namespace {
@@ -56,6 +57,35 @@ TEST(Padding, SoundModelsAreServedFromAFewBucketsAndCutBack) {
     EXPECT_THAT(session.report().warnings, IsEmpty());
     EXPECT_EQ(session.report().executions, 31);
   }
+}
+
+TEST(Padding, TheUsersBucketsReplaceTheDevicesAsFarAsTheyReach) {
+  SessionOptions options = padded("N=1,L=1:16:70");
+  options.buckets = {{"x:1", {21, 5}}};
+  Bucketed session("masked_sum", options);
+  for (std::int64_t length = 1; length <= 70; ++length) {
+    session.expect_solo_answer(sequence(length));
+  }
+  std::vector<std::string> lanes;
+  for (const Report::Lane& lane : session.report().lanes) {
+    lanes.push_back(
+        fmt::format("{}: {}", lane.shapes.substr(0, lane.shapes.find(']')), lane.requests));
+  }
+  EXPECT_THAT(lanes,
+              testing::UnorderedElementsAre("x [1, 5, 2: 5", "x [1, 21, 2: 16", "x [1, 32, 2: 11",
+                                            "x [1, 64, 2: 32", "x [1, 70, 2: 6"));
+}
+
+TEST(Padding, BucketsThatCannotTakeEffectAreRefused) {
+  const auto refused = [](const std::string& cause, const SessionOptions& options) {
+    expect_error(ErrorCode::bad_setup, {"the buckets of", cause},
+                 [&] { inspect(Model(model_file("masked_sum")), options); });
+  };
+  refused("--pad L", {.buckets = {{"L", {8}}}});
+  refused("merged along it", {.batch = "N", .pad = {"N"}, .buckets = {{"N", {8}}}});
+  refused("at least 1", {.pad = {"L"}, .buckets = {{"L", {0, 8}}}});
+  refused("at least 1", {.pad = {"L"}, .buckets = {{"L", {}}}});
+  refused("given twice", {.pad = {"L"}, .buckets = {{"L", {8}}, {"x:1", {9}}}});
 }
 
 TEST(Padding, WorksOnSeveralDimensionsWithNoProfile) {

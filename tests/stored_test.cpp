@@ -7,6 +7,7 @@
 #include "core/fingerprint.hpp"
 #include "fuzz/properties.hpp"
 #include "helpers.hpp"
+#include "support/shape_counts.hpp"
 
 namespace shapelane::test {
 namespace {
@@ -33,6 +34,23 @@ TEST(Stored, APlanWithEveryKeyOpens) {
   EXPECT_EQ(options.cache_folder, stored("cache"));
   EXPECT_EQ(options.cache_limit.value().bytes, ByteSize::gib(2).bytes);
   EXPECT_TRUE(options.no_cache);
+}
+
+TEST(Stored, ATunedPlanOpens) {
+  const Plan plan = Plan::load(stored("tuned-1.json"));
+  EXPECT_EQ(plan.model, stored("tuned-1.fused-fp16.onnx"));
+  EXPECT_EQ(plan.original, stored("negate.onnx"));
+  EXPECT_THAT(plan.notes, ElementsAre("A note."));
+  EXPECT_THAT(plan.options.buckets, ElementsAre(testing::Pair("L", ElementsAre(16, 40))));
+  EXPECT_EQ(plan.options.shape_log, stored("shapes-1.json"));
+}
+
+TEST(Stored, AShapeLogOpens) {
+  const std::vector<TensorInfo> inputs = {{"x", DataType::float32},
+                                          {"gain", DataType::float32, {}, true}};
+  EXPECT_THAT(ShapeCounts::load(stored("shapes-1.json"), inputs).counts(),
+              ElementsAre(testing::Pair(Shapes{Shape{1, 8}, std::nullopt}, 3),
+                          testing::Pair(Shapes{Shape{2, 5}, Shape{}}, 1)));
 }
 
 TEST(Stored, ACompiledFolderOpensAndIsWhole) {

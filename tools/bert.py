@@ -26,9 +26,6 @@ class Bert(Network):
     def weight(self, *shape: int, mean: float = 0) -> str:
         return self.constant(self.random.standard_normal(shape, np.float32) * 0.02 + mean)
 
-    def number(self, value: float) -> str:
-        return self.constant(np.float32(value))
-
     def size(self, x: str, axis: int) -> str:
         size = self.node("Gather", [self.node("Shape", [x]), self.constant(axis)], axis=0)
         return self.node("Unsqueeze", [size], axes=[0])
@@ -49,11 +46,6 @@ class Bert(Network):
         deviation = self.node("Sqrt", [self.node("Add", [variance, self.number(1e-12)])])
         x = self.node("Mul", [self.node("Div", [x, deviation]), self.weight(WIDTH, mean=1)])
         return self.node("Add", [x, self.weight(WIDTH)])
-
-    def gelu(self, x: str) -> str:
-        erf = self.node("Erf", [self.node("Div", [x, self.number(2**0.5)])])
-        x = self.node("Mul", [x, self.node("Add", [erf, self.number(1)])])
-        return self.node("Mul", [x, self.number(0.5)])
 
     def embed(self, ids: str, types: str) -> str:
         bounds = [self.constant([0]), self.size(ids, 1), self.constant([1]), self.constant([1])]

@@ -38,6 +38,12 @@ def resnet50(model: Path) -> None:
     resnet.export(Path(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")), model)
 
 
+def whisper_encoder(model: Path) -> None:
+    import whisper
+
+    whisper.export(Path(hf_hub_download("openai/whisper-tiny", "model.safetensors")), model)
+
+
 def bert_base(model: Path) -> None:
     import bert
 
@@ -65,6 +71,7 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "resnet50": resnet50,
     "resnet50-fp16": fp16,
     "piper": piper,
+    "whisper-encoder": whisper_encoder,
 }
 
 

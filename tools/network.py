@@ -25,6 +25,14 @@ class Network:
         self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
         return name
 
+    def number(self, value: float) -> str:
+        return self.constant(np.float32(value))
+
+    def gelu(self, x: str) -> str:
+        erf = self.node("Erf", [self.node("Div", [x, self.number(2**0.5)])])
+        x = self.node("Mul", [x, self.node("Add", [erf, self.number(1)])])
+        return self.node("Mul", [x, self.number(0.5)])
+
     def serialize(
         self, name: str, inputs: list[onnx.ValueInfoProto], output: onnx.ValueInfoProto, opset: int
     ) -> bytes:

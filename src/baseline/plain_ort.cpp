@@ -86,6 +86,24 @@ std::function<void()> PlainOrt::bind(const Tensors& inputs) const {
   return [state = state_, feed = std::make_shared<Feed>(inputs)] { state->run(*feed); };
 }
 
+std::function<void()> PlainOrt::bind(const Tensors& inputs, const Tensors& buffers) const {
+  return
+      [state = state_, in = std::make_shared<Feed>(inputs), out = std::make_shared<Feed>(buffers)] {
+        state->session.Run(Ort::RunOptions(nullptr), in->names.data(), in->values.data(),
+                           in->values.size(), out->names.data(), out->values.data(),
+                           out->values.size());
+      };
+}
+
+std::optional<int> gpu_of(const Report& report) {
+  const auto id = report.options.find("device_id");
+  const int index = id == report.options.end() ? 0 : std::stoi(id->second);
+  const bool nvidia = report.provider == "cuda" || report.provider.starts_with("tensorrt");
+  return nvidia && provider_status("cuda").availability == Availability::usable
+             ? std::optional(index)
+             : std::nullopt;
+}
+
 std::uint64_t gpu_memory_in_use(int gpu) {
   const cuda::Gpu::Current current{cuda::Gpu(gpu)};
   std::size_t free = 0;

@@ -7,6 +7,7 @@
 
 #include <shapelane/model.hpp>
 #include <shapelane/options.hpp>
+#include <shapelane/report.hpp>
 #include <shapelane/runtime.hpp>
 
 namespace shapelane {
@@ -25,10 +26,16 @@ class PlainOrt {
   /// A call that is `Run` and nothing else, for timing. `inputs` must outlive it.
   std::function<void()> bind(const Tensors& inputs) const;
 
+  /// The same, with the outputs written to `buffers`, which may be on the GPU like the inputs.
+  std::function<void()> bind(const Tensors& inputs, const Tensors& buffers) const;
+
  private:
   struct State;
   std::shared_ptr<State> state_;
 };
+
+/// The NVIDIA GPU that a session ran on, if plain ONNX Runtime can use it too.
+std::optional<int> gpu_of(const Report& report);
 
 /// The bytes in use on a GPU, by every process.
 std::uint64_t gpu_memory_in_use(int gpu);

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <shapelane/plan.hpp>
+
+#include "tune/tune.hpp"
+
+namespace shapelane::tune {
+
+/// What is done to the model's graph beforehand.
+struct Rewrite {
+  bool fuse{};
+  bool to_half{};
+
+  std::string name() const;
+  auto operator<=>(const Rewrite&) const = default;
+};
+
+/// What a provider makes of shapes.
+enum class Habit { any_shape, cuda_graphs, engine_profiles, static_shapes };
+
+Habit habit_of(const Provider& provider);
+bool is_on_host(const Provider& provider);
+
+/// The choices that make one candidate.
+struct Recipe {
+  Provider provider{"auto"};
+  Rewrite rewrite{};
+  bool merge{};
+  std::optional<std::int64_t> budget{};
+  int bucket_count{};  ///< 0 for no padding.
+  /// Each dimension's measured cost by size. Without that, cost is taken to follow size.
+  std::vector<std::map<std::int64_t, double>> costs{};
+};
+
+/// Turns recipes into whole setups, for one brief and its traffic.
+class Planner {
+ public:
+  Planner(const Brief& brief, const Model& model, const Traffic& traffic)
+      : brief_(brief), model_(model), traffic_(traffic) {}
+
+  /// Merges and pads all that the survey allows and the goal gains from.
+  Recipe first_guess(const Provider& provider) const;
+
+  int default_bucket_count(const Provider& provider) const;
+
+  /// The recipe's batch budget, or its provider's default.
+  std::int64_t budget_of(const Recipe& recipe) const;
+
+  SessionOptions options_for(const Recipe& recipe) const;
+
+  /// As in `cuda, fused fp16, merged, 12 buckets, workers=6`.
+  std::string describe(const Recipe& recipe) const;
+
+ private:
+  bool pads(const Recipe& recipe, const Dim& dim) const;
+  Sizes buckets_for(const Recipe& recipe, std::size_t dim) const;
+  std::pair<std::int64_t, DataType> largest_row(Sizes sizes) const;
+  Profile profile_for(const Recipe& recipe, std::vector<Range> ranges) const;
+  std::vector<Profile> profiles_for(const Recipe& recipe) const;
+
+  const Brief& brief_;
+  const Model& model_;
+  const Traffic& traffic_;
+};
+
+}  // namespace shapelane::tune
