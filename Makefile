@@ -102,7 +102,7 @@ races: configure $(VENV)/test.stamp ## Run many threads on one session under Thr
 	$(call sanitized,$(BUILD)/races,thread,races_tests runtime-cpu)
 	$(BUILD)/races/bin/races_tests
 
-bench: python $(PYTHON_CUDA) $(call models,minilm resnet50) $(DERIVED_MODELS) $(MODELS)/traffic/paragraphs.txt ## Run the benchmarks
+bench: python $(PYTHON_CUDA) $(call models,minilm minilm-quantized piper resnet50 whisper-encoder) $(DERIVED_MODELS) $(MODELS)/traffic/paragraphs.txt ## Run the benchmarks
 	$(call compile,$(BUILD),benchmarks runtimes)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	@failed=0; for name in $(BENCHMARKS); do \
@@ -142,7 +142,7 @@ $(LINTER)/fetched: tools/fetch.py | configure
 	$(PYTHON) tools/fetch.py linter $(LINTER)
 	touch $@
 
-$(MODELS)/resnet50/model.onnx: | $(VENV)/test.stamp
+$(call models,resnet50 whisper-encoder): | $(VENV)/test.stamp
 $(DERIVED_MODELS): | $(VENV)/test.stamp $(VENV)/bench.stamp
 $(MODELS)/traffic/paragraphs.txt: | $(VENV)/test.stamp
 	$(PYTHON) tools/traffic.py $@

@@ -1,6 +1,8 @@
 """Times torch.compile, host to host, as a peer: sorted requests, pinned memory, random weights.
 
-Usage: python benchmarks/torch_peer.py BUILD MODEL PRECISION [--lock FILE]
+Usage: python benchmarks/torch_peer.py BUILD MODEL PRECISION [--lock FILE] [--latency]
+
+With --latency it times one text of 32 tokens instead, device to device, with CUDA graphs.
 
 It needs torch, transformers and torchvision, which the project does not install.
 """
@@ -109,6 +111,23 @@ def prepare(build: Path, name: str, precision: torch.dtype) -> list[Workload]:
     return [Workload(compiled, batches) for batches in batchings]
 
 
+def lone_request_seconds(forward: Forward, seconds: float) -> float:
+    compiled = torch.compile(forward, mode="reduce-overhead", dynamic=False)
+    ids = torch.randint(1000, 21000, (1, 32), device="cuda")
+    inputs = (ids, torch.ones_like(ids), torch.zeros_like(ids))
+    for tensor in inputs:
+        # So that a replay need not copy them.
+        torch._dynamo.mark_static_address(tensor)
+
+    def once() -> float:
+        start = time.perf_counter()
+        compiled(*inputs)
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    return median([once() for _ in range(round(seconds / min(once() for _ in range(20))))])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
@@ -116,6 +135,7 @@ def main() -> None:
     parser.add_argument("precision", choices=["fp32", "fp16"])
     parser.add_argument("--seconds", type=float, default=5, help="the length of each of 3 runs")
     parser.add_argument("--lock", type=Path, help="a file to lock while timing, to take turns")
+    parser.add_argument("--latency", action="store_true", help="for a text model")
     arguments = parser.parse_args()
     label = f"torch.compile {arguments.model} {arguments.precision}"
     if not torch.cuda.is_available():
@@ -127,6 +147,10 @@ def main() -> None:
     torch.set_float32_matmul_precision("high")  # TF32, which is ONNX Runtime's default too.
     torch.backends.cudnn.benchmark = True
     precision = torch.float16 if arguments.precision == "fp16" else torch.float32
+    if arguments.latency:
+        took = lone_request_seconds(encoder(arguments.model, precision), arguments.seconds)
+        print(f"{label}: {took * 1e3:.3f} ms for 1x32, with torch {torch.__version__}")
+        return
     workloads = prepare(arguments.build, arguments.model, precision)
     print(f"{label}: compiled", file=sys.stderr)
 

@@ -3,8 +3,6 @@
 #include <array>
 #include <charconv>
 
-#include <shapelane/session.hpp>
-
 #include "commands.hpp"
 #include "console.hpp"
 #include "overwriting.hpp"
@@ -95,7 +93,6 @@ int tune_command(const Arguments& arguments) {
     return 0;
   }
   const tune::Brief brief = read_brief(arguments, plan, model);
-  inspect(model, plan.options);
   os::catch_interrupts();
   std::optional<Progress> progress(std::in_place, "tuning");
   const auto child_words = [&](const fs::path& folder) {

@@ -193,7 +193,7 @@ def attention(*last):
     """Has what `tune` offers for fusion. `last` makes y of `shares`."""
     nodes = [node("MatMul", ["x", "w"], ["scores"]), node("Softmax", ["scores"], ["shares"]), *last]
     weights = {"w": np.eye(4, dtype="f"), "ever": np.int64(2**62), "yes": np.bool_(True)}
-    return model(nodes, {"x": [1, 4]}, {"y": [1, 4]}, weights)
+    return model(nodes, {"x": ["N", 4]}, {"y": ["N", 4]}, weights)
 
 
 ENDLESS = graph(
@@ -212,7 +212,9 @@ ENDLESS = graph(
         ("failed", "SHAPELANE_PYTHON", None),
     ],
 )
-def test_a_bad_candidate_is_listed_and_tuning_goes_on(shapelane, monkeypatch, verdict, reason, last):
+def test_a_bad_candidate_is_listed_and_tuning_goes_on(
+    shapelane, monkeypatch, verdict, reason, last
+):
     file = save(attention(node("Abs", ["shares"], ["y"])))
     write_samples({"x": np.float32([[n, 1, 2, 3]])} for n in range(8))
     if last:
@@ -221,12 +223,12 @@ def test_a_bad_candidate_is_listed_and_tuning_goes_on(shapelane, monkeypatch, ve
         Path("python").write_text('#!/bin/sh\ncp spoilt.onnx "$3"\n')
         Path("python").chmod(0o755)
     monkeypatch.setenv("SHAPELANE_PYTHON", str(Path("python").resolve()))
-    providers = [*PINNED, "--provider", "cpu", "--option", "threads=1", "--option", "arena=0"]
     operators = ["--custom-ops", shapelane.build / "lib/libcustom_op.so"]
-    summary = tune(shapelane, file, *providers, *operators, "--goal", "latency", budget=15)
+    summary = tune(shapelane, file, *PINNED, *operators, "--batch", "N", budget=18)
     names = [each["name"] for each in summary["candidates"]]
     first_bad = next(i for i, name in enumerate(names) if "fused" in name)
     bad = summary["candidates"][first_bad]
+    assert names[first_bad + 1 :]
     assert bad["verdict"] == verdict
     assert reason in bad["reason"]
     assert f"<b>{verdict}</b>" in Path("plan.html").read_text()
@@ -246,7 +248,7 @@ def test_a_fused_model_is_kept_beside_a_plan_that_needs_no_python(shapelane, mon
     Path("python").write_text('#!/bin/sh\ncp fast.onnx "$3"\n')
     Path("python").chmod(0o755)
     monkeypatch.setenv("SHAPELANE_PYTHON", str(Path("python").resolve()))
-    assert tune(shapelane, file, *PINNED)["speedup"] > 2
+    assert tune(shapelane, file, *PINNED, "--goal", "latency", "--headroom", 0)["speedup"] > 2
     assert (plan()["model"], plan()["original"]) == ("plan.fused.onnx", file)
     Path("python").unlink()
     shapelane("compare", "plan.json", "samples", env={})

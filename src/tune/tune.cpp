@@ -40,6 +40,9 @@ class Tuner {
     traffic_ = study(model_, brief_.samples, brief_.logged, [&] {
       return !os::interrupted() && workshop_.spent() < brief_.budget * for_reading;
     });
+    for (const Provider& provider : given_providers()) {
+      inspect(model_, planner_.options_for({provider}));
+    }
     remark_on_traffic();
     const std::vector<Provider> providers = find_providers();
     if (find_limits()) {
@@ -56,16 +59,18 @@ class Tuner {
       search(providers);
     }
     if (!result_.why_unmeasured.empty()) {
-      const std::vector<Provider>& given = brief_.given.options.providers;
-      adopt(planner_.first_guess(!providers.empty() ? providers.front()
-                                 : !given.empty()   ? given.front()
-                                                    : Provider("auto")));
+      adopt(planner_.first_guess((providers.empty() ? given_providers() : providers).front()));
     }
     return finish();
   }
 
  private:
   void remark(std::string text) { result_.remarks.push_back(std::move(text)); }
+
+  std::vector<Provider> given_providers() const {
+    const std::vector<Provider>& given = brief_.given.options.providers;
+    return given.empty() ? std::vector{Provider("auto")} : given;
+  }
 
   void remark_on_traffic() {
     if (traffic_.samples_read < brief_.samples.count) {
@@ -85,8 +90,7 @@ class Tuner {
   /// One for each real device, best first. Timing a simulator would say nothing.
   std::vector<Provider> find_providers() {
     std::vector<Provider> wanted;
-    const std::vector<Provider>& given = brief_.given.options.providers;
-    for (const Provider& provider : given.empty() ? std::vector{Provider("auto")} : given) {
+    for (const Provider& provider : given_providers()) {
       for (const std::string& name : provider_names()) {
         if (provider.name() == "auto" || provider.name() == name) {
           wanted.push_back(provider.name() == name ? provider : Provider(name));
@@ -117,7 +121,7 @@ class Tuner {
     } else if (!absent.empty()) {
       remark(fmt::format("Not tried: {}.", fmt::join(absent, "; ")));
     }
-    if (given.empty()) {
+    if (given_providers().front().name() == "auto") {
       // As `auto` would choose: an accelerator, else ONNX Runtime's own CPU provider.
       std::ranges::stable_sort(found, {}, [](const Provider& provider) {
         return !is_on_host(provider) ? 0 : provider.name() == "cpu" ? 1 : 2;
