@@ -15,3 +15,8 @@ endforeach()
 add_executable(warm_start warm_start.cpp)
 target_link_libraries(warm_start PRIVATE shapelane_baseline shapelane)
 add_dependencies(benchmarks warm_start)
+
+add_executable(serving serving.cpp)
+target_link_libraries(serving PRIVATE shapelane_baseline shapelane BoostHeaders::headers)
+add_dependencies(serving shapelane_cli)
+add_dependencies(benchmarks serving)

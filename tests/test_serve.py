@@ -3,9 +3,12 @@
 import gzip
 import io
 import json
+import re
+import shlex
 import shutil
 import struct
 import zlib
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -381,3 +384,16 @@ def test_a_bad_setup_exits_2(shapelane, words, cause):
 def test_a_port_in_use_exits_1(server, shapelane):
     done = shapelane("serve", shapelane.model("negate"), "--port", server.port, status=1)
     assert f"cannot listen at http://127.0.0.1:{server.port}" in done.stderr
+
+
+def test_the_manuals_examples(shapelane, capsys):
+    page = (Path(__file__).parents[1] / "docs/serve.md").read_text()
+    command, curl, program = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    shutil.copy(shapelane.build / "models/minilm/model.onnx", "minilm.onnx")
+    with Server(shapelane.program, *shlex.split(command)[2:]) as server:
+        _, url, _, body = shlex.split(curl)
+        response = server.request(url.removeprefix("localhost:8000"), body)
+        exec(program.replace("localhost:8000", f"127.0.0.1:{server.port}"), names := {})
+    assert capsys.readouterr().out == "(1, 3, 384)\n"
+    data = np.float32(json.loads(response.text)["outputs"][0]["data"])
+    assert_array_equal(data, names["answer"].as_numpy("last_hidden_state").ravel())
