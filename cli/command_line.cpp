@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cmath>
+#include <cstdlib>
 #include <sstream>
 
 #include "console.hpp"
@@ -17,6 +19,14 @@ using Kind = SetupFlags::ProviderFlag::Kind;
 constexpr const char* input_help =
     "An .npz keyed by input name, NAME=FILE.npy, a bare .npy for a one-input model, an ONNX "
     "test_data_set folder, or a folder of .npz files";
+
+/// CLI11's own range lets NaN through.
+CLI::Validator real_from(double least, double most) {
+  const auto check = [range = CLI::Range(least, most)](std::string& text) {
+    return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : range(text);
+  };
+  return {check, ""};
+}
 
 /// A flag that takes one value each time, so that it never swallows an INPUT after it.
 void add_repeatable(CLI::App& command, const char* flag, const char* type,
@@ -109,7 +119,7 @@ void add_tune_flags(CLI::App& command, TuneFlags& tune) {
       ->type_name("N");
   command
       .add_option("--headroom", tune.headroom, "Room above the largest size seen; 25 by default")
-      ->check(CLI::Range(0.0, 10000.0).description(""))
+      ->check(real_from(0.0, 10000.0))
       ->type_name("PERCENT");
   command.add_option("--page", tune.page, "Where the HTML page goes; beside PLAN by default")
       ->type_name("FILE");
@@ -139,7 +149,7 @@ void add_serve_flags(CLI::App& command, ServeFlags& serve) {
   command
       .add_option("--client-timeout", serve.client_timeout,
                   "For a request's headers, and for each 256 KiB after them; 10 by default")
-      ->check(CLI::Range(0.001, 3600.0).description(""))
+      ->check(real_from(0.001, 3600.0))
       ->type_name("SECONDS");
 }
 
@@ -196,7 +206,7 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
   bench.add_option("INPUT", arguments.inputs, "As for run; made up from the profile if left out")
       ->type_name("");
   bench.add_option("--seconds", arguments.seconds, "How long to time each side; 3 by default")
-      ->check(CLI::Range(0.001, 3600.0).description(""))
+      ->check(real_from(0.001, 3600.0))
       ->type_name("N");
   bench
       .add_option("--concurrency", arguments.concurrency,
@@ -210,7 +220,7 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
                   "Send this many requests a second, at random moments; several draw a curve")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::Range(0.01, 1e7).description(""))
+      ->check(real_from(0.01, 1e7))
       ->type_name("N");
   bench.add_option("--cold-start", arguments.cold_start)->group("");
 

@@ -368,6 +368,8 @@ def test_a_plan_is_served_by_its_name_with_its_profile_and_outputs(shapelane):
         (["a.onnx", "--batch", "nothing"], "'a.onnx': "),
         (["a.onnx", "--host", "not an address"], "not an IP address"),
         (["a.onnx", "--max-body", "0MiB"], "--max-body"),
+        (["a.onnx", "--client-timeout", "0"], "--client-timeout"),
+        (["a.onnx", "--client-timeout", "nan"], "not a number"),
         (["a.onnx", "--token-file", "absent"], "cannot read 'absent'"),
         (["a.onnx", "--token-file", ""], "cannot read ''"),
         (["list.onnx"], "--output"),
