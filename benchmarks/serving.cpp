@@ -58,9 +58,9 @@ Workload minilm(const std::filesystem::path& build) {
 
 /// So cheap that the server is all the work, and a leak of bytes a request would show.
 Workload negate(const std::filesystem::path& build) {
-  std::vector<Tensors> requests;
-  for (unsigned i = 0; i < 1000; ++i) {
-    requests.push_back({{"x", made_up(DataType::float32, {1, 1 + i % 64}, i)}});
+  std::vector<Tensors> requests(1000);
+  for (unsigned i = 0; i < requests.size(); ++i) {
+    requests[i]["x"] = made_up(DataType::float32, {1, 1 + i % 64}, i);
   }
   return {build / "test-models/negate.onnx", "N", "L", requests};
 }
@@ -83,6 +83,7 @@ std::size_t drive(const Workload& work, ServerProcess& server, const Message& me
   std::atomic<std::size_t> next{};
   std::atomic<std::size_t> answered{};
   std::vector<std::future<void>> clients;
+  clients.reserve(connections);
   for (std::size_t i = 0; i < connections; ++i) {
     clients.push_back(std::async(std::launch::async, [&] {
       Client client = server.connect();
