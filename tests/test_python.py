@@ -309,3 +309,13 @@ def test_the_manuals_examples_run(page, build, tmp_path, monkeypatch):
     variables = run_examples(page, build, tmp_path, monkeypatch, lambda text: "torch" in text)
     sessions = [each for each in variables.values() if isinstance(each, sl.Session)]
     assert any(session.report()["executions"] for session in sessions)
+
+
+def test_tune_takes_feeds_and_writes_a_plan_that_answers(tiny, tmp_path):
+    names = [each.name for each in sl.Session(tiny("odd_names")).get_inputs()]
+    feeds = [dict.fromkeys(names, X[:1] + i) for i in range(20)]
+    plan = tmp_path / "plan.json"
+    assert sl.tune(tiny("odd_names"), iter(feeds), plan, providers=["cpu"], budget=2)
+    assert_array_equal(sl.Session(plan).run(None, feeds[0])[0], X[:1] * 45)
+    with refused("bad_setup", "absent"):
+        sl.tune(tiny("odd_names"), tmp_path / "absent", plan)
