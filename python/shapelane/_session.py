@@ -3,7 +3,7 @@ import functools
 import json
 import re
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack, overload
 
@@ -167,8 +167,12 @@ class Session:
         if pending is None or (pending._found_no_room() and not refuses):
             # One thread waits for room on behalf of all, so that they keep their order.
             self._at_the_door.add(send)
+            sent = self._doorman.submit(send, False)
             try:
-                pending = await asyncio.wrap_future(self._doorman.submit(send, False))
+                pending = await asyncio.wrap_future(sent)
+            except asyncio.CancelledError:
+                sent.add_done_callback(_cancel_if_sent)
+                raise
             finally:
                 self._at_the_door.remove(send)
         return await pending
@@ -295,6 +299,11 @@ class Session:
     def _read(self, names: list[str], options: RunOptions, ended: _core.Pending) -> list[Any]:
         answer = ended.get(_without_buffers(names, options), self._bridge)
         return _with_buffers(answer, names, options)
+
+
+def _cancel_if_sent(sent: Future[Pending]) -> None:
+    if not sent.cancelled() and sent.exception() is None:
+        sent.result().cancel()
 
 
 def _gpu_of(device: object) -> int | None:

@@ -38,6 +38,7 @@ def tune(
 
     It runs `shapelane tune`, whose flags the keywords are, and returns that command's JSON.
     `samples` is a folder of .npz files, or feeds. Times are seconds, or text such as `5m`.
+    Ctrl-C stops it as it stops the command, and then raises.
     """
     flags = {
         "goal": goal,
@@ -56,7 +57,7 @@ def tune(
         if not isinstance(samples, str | os.PathLike):
             samples = write_feeds(samples, Path(scratch, "samples"))
         inputs, out = Path(samples).absolute(), Path(plan).absolute()
-        return run_command("tune", setup, inputs, "-o", out, *words)
+        return run_tuner(setup, inputs, "-o", out, *words)
 
 
 def with_unit(time: float | str | None) -> str | None:
@@ -79,13 +80,23 @@ def write_feeds(feeds: Iterable[Feed], folder: Path) -> Path:
     return folder
 
 
-def run_command(*words: StrPath) -> dict[str, Any]:
+def run_tuner(*words: StrPath) -> dict[str, Any]:
     """Its progress goes to this process's stderr."""
-    done = subprocess.run(
-        [_command.PROGRAM, *words, "--json"], stdout=subprocess.PIPE, env=_command.environment()
-    )
-    result: dict[str, Any] = json.loads(done.stdout or "{}")
-    if done.returncode != 0:
-        message = result.get("error", f"`shapelane {words[0]}` ended with status {done.returncode}")
-        raise Error("bad_setup" if done.returncode == BAD_USAGE else "failed", message)
-    return result
+    command = [_command.PROGRAM, "tune", *words, "--json"]
+    # Apart from the terminal, so that Ctrl-C reaches it only once: a second would lose its work.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=_command.environment(), start_new_session=True
+    ) as process:
+        try:
+            output, _ = process.communicate()
+        except BaseException:
+            process.terminate()
+            process.communicate()
+            raise
+    result: dict[str, Any] = json.loads(output or "{}")
+    if process.returncode == 0:
+        return result
+    if "page" in result:
+        raise Error("failed", f"no candidate will do; {result['page']} says why of each")
+    message = result.get("error", f"`shapelane tune` ended with status {process.returncode}")
+    raise Error("bad_setup" if process.returncode == BAD_USAGE else "failed", message)
