@@ -55,8 +55,10 @@ def race(model: Path, feed: Feed, seconds: float, plain_first: bool) -> tuple[fl
 def measure_run(name: str, model: Path, feed: Feed, seconds: float) -> bool:
     pairs = [race(model, feed, seconds, pair % 2 == 0) for pair in range(SESSIONS_PER_SIDE)]
     theirs, ours = (median(side) * 1e6 for side in zip(*pairs, strict=True))
-    met: bool = ours <= theirs * MOST_RATIO
-    print(f"{name:<16}{theirs:>12.2f}{ours:>12.2f}{ours / theirs:>8.3f}  {verdict(met)}")
+    # Within a pair, both sides have met the same state of the machine.
+    ratio = median(second / first for first, second in pairs)
+    met = ratio <= MOST_RATIO
+    print(f"{name:<16}{theirs:>12.2f}{ours:>12.2f}{ratio:>8.3f}  {verdict(met)}")
     return met
 
 

@@ -251,6 +251,8 @@ def test_bad_run_options_name_their_fault(load):
     session = load("negate")
     for names, options, words in [
         ("y", {}, "a list of output names"),
+        ([0], {}, "a list of output names"),
+        ({"x": X}, {}, "a list of output names"),
         (["z"], {}, "no output 'z'"),
         (None, {"output_device": "gpu"}, "output_device is 'gpu'"),
         (None, {"output_device": "cuda"}, "the session runs on"),

@@ -42,10 +42,10 @@ def test_an_installed_package_runs_minilm(source, build, tmp_path, monkeypatch):
     python, command = home / "bin/python", home / "bin/shapelane"
     if source == "wheel":
         (wheel,) = (build / "dist").glob("*.whl")
-        address = wheel.as_uri()
+        run(python, "-m", "pip", "install", f"{wheel}[cpu]")
     else:
-        address = f"git+{SOURCE.as_uri()}@{run('git', '-C', SOURCE, 'rev-parse', 'HEAD').strip()}"
-    run(python, "-m", "pip", "install", f"shapelane[cpu] @ {address}")
+        commit = run("git", "rev-parse", "HEAD", cwd=SOURCE).strip()
+        run(python, "-m", "pip", "install", f"git+{SOURCE.as_uri()}@{commit}", "onnxruntime")
 
     model = build / "models/minilm/model.onnx"
     for order in [("shapelane", "onnxruntime"), ("onnxruntime", "shapelane")]:

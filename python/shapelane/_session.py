@@ -97,7 +97,6 @@ class Session:
         stream = next((choice.stream for choice in choices if choice.name == self._provider), None)
         self._bridge = Bridge({name: kind for name, kind, *_ in self._model.inputs()}, stream)
         self._names = plan.options.outputs or [name for name, *_ in self._model.outputs()]
-        self._plain = _core.RunOptions(self._names, {}, None, None, None, False)
         self._ahead = plan.options.queue_limit or (1024 if self._provider == "cpu" else 8192)
         self._doorman = ThreadPoolExecutor(1, "shapelane")
         self._at_the_door: set[object] = set()
@@ -127,10 +126,11 @@ class Session:
         **options: Unpack[RunOptions],
     ) -> list[Any]:
         """Answers one request with the outputs that are named, or all. It copies no array."""
-        if output_names is None and run_options is None and not options:
-            return self._engine.run(input_feed, self._plain, self._names, self._bridge)
         if run_options is not None:
             raise Error("bad_input", "run_options must be None\n  give options as keywords")
+        if not options:
+            names, settings = self._choose(output_names)
+            return self._engine.run(input_feed, settings, names, self._bridge)
         names, settings = self._prepare(output_names, **options)
         answer = self._engine.run(
             input_feed, settings, _without_buffers(names, options), self._bridge
@@ -261,6 +261,14 @@ class Session:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.close(cancel=kind is not None)
 
+    def _choose(self, output_names: Names) -> tuple[list[str], _core.RunOptions]:
+        try:
+            if not isinstance(output_names, (str, dict)):
+                return _asking_for(*(output_names or self._names))
+        except TypeError:
+            pass
+        raise Error("bad_input", "the first argument is a list of output names, or None for all")
+
     def _prepare(
         self,
         output_names: Names,
@@ -271,11 +279,7 @@ class Session:
         start_within: float | None = None,
         refuse_when_full: bool = False,
     ) -> tuple[list[str], _core.RunOptions]:
-        names = list(output_names or self._names)
-        if isinstance(output_names, str) or not all(isinstance(name, str) for name in names):
-            raise Error(
-                "bad_input", "the first argument is a list of output names, or None for all"
-            )
+        names, _ = self._choose(output_names)
         tensors = {
             name: self._bridge.to_buffer(name, each) for name, each in (buffers or {}).items()
         }
@@ -288,9 +292,8 @@ class Session:
         self, output_names: Names, feed: Feed, copy: bool, options: RunOptions
     ) -> Callable[[bool], Pending]:
         """Takes the arrays now, on the caller's thread and stream. Any thread may then send."""
-        plain = output_names is None and not options
         names, settings = (
-            (self._names, self._plain) if plain else self._prepare(output_names, **options)
+            self._prepare(output_names, **options) if options else self._choose(output_names)
         )
         request = _core.Request(feed, self._bridge, copy)
         read = functools.partial(self._read, names, options)
@@ -299,6 +302,12 @@ class Session:
     def _read(self, names: list[str], options: RunOptions, ended: _core.Pending) -> list[Any]:
         answer = ended.get(_without_buffers(names, options), self._bridge)
         return _with_buffers(answer, names, options)
+
+
+@functools.lru_cache
+def _asking_for(*names: str) -> tuple[list[str], _core.RunOptions]:
+    """Cached, as making them would take longer than a small model's run."""
+    return list(names), _core.RunOptions(list(names), {}, None, None, None, False)
 
 
 def _cancel_if_sent(sent: Future[Pending]) -> None:
