@@ -36,6 +36,8 @@ print(answers[0].shape, np.array_equal(*answers))
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_minilm(source, build, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
+    # The caches of pip and ccache are there.
+    monkeypatch.delenv("XDG_CACHE_HOME")
     monkeypatch.chdir(tmp_path)
     home = tmp_path / "an environment"
     venv.create(home, with_pip=True)
