@@ -203,6 +203,30 @@ TEST_F(OnGpu, OneDeviceBufferIsInputAndOutputAndWarmUpLeavesItAlone) {
   }
 }
 
+TEST_F(OnGpu, BuffersThatKeepComingAreUsedInPlaceAndMayStillChangeOrMove) {
+  const Session session = open("softmax");
+  const Shape shape = {4, 64};
+  std::vector<std::uint64_t> preparing_runs;
+  // Memory that is freed tends to come back at the same address.
+  for (unsigned round = 0; round < 3; ++round) {
+    Tensor x = upload(Tensor(DataType::float32, shape));
+    const Tensor y = upload(Tensor(DataType::float32, shape));
+    const Tensor other = upload(Tensor(DataType::float32, shape));
+    for (unsigned i = 0; i < 80; ++i) {
+      const Tensor values = made_up(DataType::float32, shape, round * 100 + i);
+      driver().copy(x.data(), values.data(), values.bytes(), stream());
+      driver().synchronize(stream());
+      const Tensor& out = i == 75 ? other : i == 77 ? x : y;
+      session.run({{"x", x}}, {.buffers = {{"y", out}}});
+      ASSERT_LE(relative_error(floats(shape, download(out)), softmax_of(values)), 1e-6) << i;
+      if (i == 10 || i == 79) {
+        preparing_runs.push_back(session.report().warm_up_runs);
+      }
+    }
+    EXPECT_EQ(preparing_runs.back() - preparing_runs.end()[-2], 2) << "one recording a round";
+  }
+}
+
 TEST_F(OnGpu, HostAndDeviceTensorsMixAndDeviceOutputsAreTheCallers) {
   std::vector<Tensor> kept;
   for (const bool graphs : {true, false}) {

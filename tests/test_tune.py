@@ -265,6 +265,12 @@ def test_the_real_rewriter_fuses_minilms_attention_and_keeps_its_signature(shape
     fused = onnx.load("half.onnx").graph
     assert [each.op_type for each in fused.node].count("Attention") == 6
     assert TensorProto.FLOAT16 in {weight.data_type for weight in fused.initializer}
+    holes = np.int64([[0, 1, 1, 1, 0, 1, 1, 0]])
+    np.savez("holes.npz", input_ids=holes + 1000, attention_mask=holes, token_type_ids=holes * 0)
+    Path("plan.json").write_text(
+        json.dumps({"version": 1, "model": "half.onnx", "original": str(source)})
+    )
+    shapelane("compare", "plan.json", "holes.npz", "--provider", "cpu", "--tolerance", 5e-3)
     before, after = (shapelane.json("inspect", file) for file in (source, "half.onnx"))
     assert (after["inputs"], after["outputs"]) == (before["inputs"], before["outputs"])
 

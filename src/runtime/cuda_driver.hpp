@@ -42,6 +42,7 @@ struct Driver {
   Call<void*> destroy_pool{"cuMemPoolDestroy"};
   Call<void**, std::size_t, void*, void*> allocate_from_pool{"cuMemAllocFromPoolAsync"};
   Call<void*, void*> free_to_pool{"cuMemFreeAsync"};
+  Call<void*, int, const void*> pointer_attribute{"cuPointerGetAttribute"};
   Call<void*, const void*, std::size_t, void*> copy{"cuMemcpyAsync"};
   Call<void*, unsigned char, std::size_t, void*> fill{"cuMemsetD8Async"};
 

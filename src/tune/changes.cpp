@@ -9,6 +9,9 @@
 namespace shapelane::tune {
 namespace {
 
+/// As `sdpa_kernel` counts them: all attention kernels but cuDNN's.
+constexpr std::size_t without_cudnn = 23;
+
 Provider replacing(const Provider& provider, const std::string& key, const std::string& value) {
   OptionMap options = provider.options();
   options[key] = value;
@@ -67,7 +70,15 @@ std::vector<Change> kernel_changes(const Brief& brief, const Model& model,
                         has_any(model, {"Softmax", "Erf", "LayerNormalization"});
   List list{provider};
   if (name == "cuda" && may_narrow && may_fuse) {
-    list.rewrite({.fuse = true, .to_half = true});
+    // Each form of the mask with the kernels that suit it. The first holds for any mask.
+    list.changes.push_back({[](Recipe& recipe) {
+      recipe.rewrite = {.fuse = true, .to_half = true};
+      recipe.provider = with_option(recipe.provider, "sdpa_kernel", std::to_string(without_cudnn));
+    }});
+    list.changes.push_back({[provider](Recipe& recipe) {
+      recipe.rewrite = {.fuse = true, .to_half = true, .by_lengths = true};
+      recipe.provider = provider;
+    }});
   }
   if ((name == "cuda" || name == "tensorrt-rtx") && may_narrow && is_original) {
     list.rewrite({.to_half = true});
@@ -83,9 +94,7 @@ std::vector<Change> kernel_changes(const Brief& brief, const Model& model,
     list.option("fuse_conv_bias", 1);
   }
   if (name == "cuda" && has_any(model, {"Softmax", "Attention", "MultiHeadAttention"})) {
-    // Without cuDNN's attention, and then with the memory-efficient kernel alone.
-    list.option("sdpa_kernel", 23);
-    list.option("sdpa_kernel", 18);
+    list.option("sdpa_kernel", without_cudnn);
   }
   return list.changes;
 }

@@ -11,7 +11,7 @@ namespace {
 void list_devices(const Assignment& work) {
   const ProviderStatus status = provider_status(work.plan.options.providers.front().name());
   if (status.availability != Availability::usable) {
-    throw Error(ErrorCode::unavailable, status.reason);
+    throw Error(ErrorCode::unavailable, std::string(to_string(status.availability)));
   }
   work.tell({{"devices", status.devices}});
 }

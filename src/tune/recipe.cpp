@@ -47,7 +47,11 @@ Range range_of(const Dim& dim, Habit habit) {
 }  // namespace
 
 std::string Rewrite::name() const {
-  return fuse && to_half ? "fused-fp16" : fuse ? "fused" : to_half ? "fp16" : "";
+  return by_lengths        ? "fused-fp16-lengths"
+         : fuse && to_half ? "fused-fp16"
+         : fuse            ? "fused"
+         : to_half         ? "fp16"
+                           : "";
 }
 
 Habit habit_of(const Provider& provider) {

@@ -15,6 +15,8 @@ namespace shapelane::tune {
 struct Rewrite {
   bool fuse{};
   bool to_half{};
+  /// Has attention take its mask for a length, which suits cuDNN's kernels.
+  bool by_lengths{};
 
   std::string name() const;
   auto operator<=>(const Rewrite&) const = default;

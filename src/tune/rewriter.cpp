@@ -72,6 +72,7 @@ Outcome Rewriter::make(const Recipe& recipe) const {
                                     to_utf8(file)};
   for (const auto& [flag, wanted] : {std::pair{"--fuse", recipe.rewrite.fuse},
                                      {"--half", recipe.rewrite.to_half},
+                                     {"--lengths", recipe.rewrite.by_lengths},
                                      {"--gpu", is_for_gpu(recipe)}}) {
     if (wanted) {
       words.emplace_back(flag);

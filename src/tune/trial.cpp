@@ -49,7 +49,8 @@ class Trial {
   Figures run() {
     const std::uint64_t host_before = os::resident_memory();
     session_.emplace(work_.model, work_.plan.options);
-    if (order_.one_at_a_time && !order_.on_host && !work_.plan.options.pad.empty()) {
+    // Lanes that are made as the traffic comes would take many rounds to settle.
+    if (!order_.on_host && !work_.plan.options.pad.empty()) {
       session_->warm_up(requests_);
     }
     time_rounds();

@@ -111,15 +111,15 @@ class Tuner {
         }
       }
       if (found.size() == before) {
-        absent.push_back(fmt::format(
-            "{} ({})", provider.name(),
-            outcome.trouble.empty() ? "only a simulator" : split(outcome.trouble, '\n').front()));
+        absent.push_back(
+            fmt::format("{} ({})", provider.name(),
+                        outcome.trouble.empty() ? "only a simulator" : outcome.trouble));
       }
     }
     if (found.empty()) {
-      result_.why_unmeasured = fmt::format("there is no device for {}", fmt::join(absent, ", "));
+      result_.why_unmeasured = fmt::format("nothing can be timed on {}", fmt::join(absent, ", "));
     } else if (!absent.empty()) {
-      remark(fmt::format("Not tried: {}.", fmt::join(absent, "; ")));
+      remark(fmt::format("Not tried: {}. `shapelane devices` says more.", fmt::join(absent, ", ")));
     }
     if (given_providers().front().name() == "auto") {
       // As `auto` would choose: an accelerator, else ONNX Runtime's own CPU provider.
@@ -248,10 +248,10 @@ class Tuner {
     inspect(Model(rewriter_.file_of(recipe)), options);
     result_.plan = {rewriter_.keep(recipe), options,
                     recipe.rewrite == Rewrite() ? brief_.given.original : brief_.given.model};
-    if (recipe.rewrite.fuse && recipe.rewrite.to_half) {
+    if (recipe.rewrite.by_lengths) {
       remark(
-          "Fused float16 attention may take a mask for a length, so a request's own padding "
-          "must be at its end.");
+          "Its attention takes a mask for a length, so any padding that a request brings must be "
+          "at its end.");
     }
   }
 

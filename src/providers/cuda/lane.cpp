@@ -55,6 +55,13 @@ std::vector<Tensor> Lane::run(const Request& request) const {
     require_buffer_fits(resources_->model, request.outputs[i], outputs_.tensors()[i].shape());
   }
   const Streams& streams = resources_->streams;
+  if (void* const direct = shortcut_.graph()) {
+    driver().launch(direct, streams.work());
+    std::vector<Tensor> outputs(request.outputs.size());
+    std::ranges::transform(request.outputs, outputs.begin(),
+                           [](const Request::Output& output) { return *output.buffer; });
+    return outputs;
+  }
   upload(request);
   driver().launch(graph_.get(), streams.work());
   return outputs_.download(request, streams, resources_->pinned);

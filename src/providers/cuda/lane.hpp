@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "providers/cuda/shortcut.hpp"
 #include "providers/cuda/staging.hpp"
 #include "runtime/ort_session.hpp"
 
@@ -23,7 +24,7 @@ struct LaneResources {
 };
 
 /// One CUDA graph over fixed buffers, for requests with the same shapes and outputs.
-/// The caller's memory is only ever copied, so it may move, and be both input and output.
+/// The caller's memory is copied, so it may move, and be both input and output.
 class Lane {
  public:
   /// The runs that making a lane takes.
@@ -33,7 +34,10 @@ class Lane {
   /// Throws `NotReplayable`, or an `Error` that may pass.
   Lane(LaneResources& resources, const Request& request, std::span<const Tensor> answer);
 
+  /// Takes the shortcut if it has a graph, so that must have noted `request` first.
   std::vector<Tensor> run(const Request& request) const;
+
+  Shortcut& shortcut() { return shortcut_; }
 
  private:
   void upload(const Request& request) const;
@@ -42,6 +46,7 @@ class Lane {
   Staging inputs_;
   Staging outputs_;
   Handle graph_;
+  Shortcut shortcut_;
 };
 
 }  // namespace shapelane::cuda

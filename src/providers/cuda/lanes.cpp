@@ -44,7 +44,12 @@ std::optional<std::vector<Tensor>> Lanes::run(const Request& request) {
       return std::nullopt;
     }
   }
-  std::vector<Tensor> outputs = slot->second.lane->run(request);
+  Lane& lane = *slot->second.lane;
+  if (lane.shortcut().is_due(request)) {
+    warm_up_runs_ += Shortcut::runs_to_record;
+    at_home([&] { lane.shortcut().record(resources_, request); });
+  }
+  std::vector<Tensor> outputs = lane.run(request);
   slot->second.use.count(request);
   ++executions_;
   return outputs;

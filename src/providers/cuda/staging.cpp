@@ -10,9 +10,6 @@
 namespace shapelane::cuda {
 namespace {
 
-/// Kernels choose their vector width by alignment; this is what CUDA's own allocations have.
-constexpr std::size_t alignment = 256;
-
 std::size_t room_for(const Tensor* tensor) {
   return tensor == nullptr ? 0 : (tensor->bytes() + alignment - 1) / alignment * alignment;
 }

@@ -12,6 +12,9 @@
 
 namespace shapelane::cuda {
 
+/// Kernels choose their vector width by alignment; this is what CUDA's own allocations have.
+constexpr std::size_t alignment = 256;
+
 /// From this size, a transfer of its own costs less than gathering a tensor with others.
 constexpr std::size_t least_direct_bytes = std::size_t{256} << 10U;
 
