@@ -27,9 +27,17 @@ void require_32_bits(const Setup& setup, const Request& request, std::string_vie
   }
 }
 
-/// The shapes that the first profile prefers, if it says enough to compile for.
+/// The bucket of the shapes that the first profile prefers, if it says enough to compile for.
 std::optional<Shapes> preferred_shapes(const Setup& setup, bool must_be_known) {
-  const Bounds bounds = setup.bounds_or_declared().front();
+  Bounds bounds = setup.bounds_or_declared().front();
+  for (std::vector<Bounds::Axis>& axes : bounds.inputs) {
+    for (Bounds::Axis& axis : axes) {
+      if (axis.range && setup.buckets.contains(axis.label)) {
+        axis.range->opt =
+            compiled_sizes.for_axis(setup, axis.label).rung(axis.range->opt, axis.range);
+      }
+    }
+  }
   Shapes shapes;
   bool known = bounds.left_out().empty();
   for (const TensorInfo& input : setup.model.inputs()) {
