@@ -53,7 +53,7 @@ void run_plainly(const fs::path& model, const fs::path& requests, const fs::path
 bool measure(const fs::path& build, std::string_view model) {
   const std::vector<Tensors> traffic = traffic_for(build, model);
   const fs::path plan = tune(build, model, fmt::format("{}-cpu", model), half_of(traffic, 0),
-                             {"--provider", "cpu", "--provider", "openvino"});
+                             {"--provider", "cpu", "--provider", "openvino", "--budget", "60s"});
   const std::string unseen = write_requests(build / "tuned/unseen", half_of(traffic, 1));
   const std::array answers = {build / "tuned/plain", build / "tuned/default", build / "tuned/plan"};
   const auto run = [&](const fs::path& what, const fs::path& out, std::vector<std::string> flags) {

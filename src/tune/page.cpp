@@ -157,15 +157,15 @@ std::string candidates_section(const Result& result) {
       result.checks);
   for (std::size_t i = 0; i < result.candidates.size(); ++i) {
     const Candidate& candidate = result.candidates[i];
-    html +=
-        fmt::format("<tr class=\"{}\"><td>{}{}</td>{}<td><b>{}</b> <small>{}</small></td></tr>\n",
-                    i == result.winner                         ? "chosen"
-                    : candidate.fate == Candidate::Fate::sound ? ""
-                                                               : "out",
-                    escape(candidate.name), i == 0 ? " <small>(the default)</small>" : "",
-                    candidate.figures ? figure_cells(result, *candidate.figures, fastest)
-                                      : "<td colspan=\"3\"></td>",
-                    verdict_on(result, i), escape(reason_for(result, i)));
+    html += fmt::format(
+        "<tr class=\"{}\"><td>{}{}</td>{}<td><b>{}</b><br><small>{}</small></td></tr>\n",
+        i == result.winner                         ? "chosen"
+        : candidate.fate == Candidate::Fate::sound ? ""
+                                                   : "out",
+        escape(candidate.name), i == 0 ? " <small>(the default)</small>" : "",
+        candidate.figures ? figure_cells(result, *candidate.figures, fastest)
+                          : "<td colspan=\"3\"></td>",
+        verdict_on(result, i), escape(reason_for(result, i)));
   }
   return result.candidates.empty() ? "" : html + "</table></div>\n";
 }

@@ -163,6 +163,7 @@ Search::Index Search::attempt(const Recipe& recipe, Index parent) {
     return earlier->second;
   }
   if (!candidates_.empty() && !has_time()) {
+    left_some_untried_ = true;
     return std::nullopt;
   }
   const std::size_t index = tried_[identity] = candidates_.size();

@@ -45,6 +45,7 @@ class Search {
   /// The first is the default.
   const std::vector<Candidate>& candidates() const { return candidates_; }
   const std::optional<Playoff>& playoff() const { return playoff_; }
+  bool left_some_untried() const { return left_some_untried_; }
 
  private:
   using Index = std::optional<std::size_t>;
@@ -72,6 +73,7 @@ class Search {
   std::map<std::string, std::size_t> tried_;
   Index leader_;
   Seconds last_trial_{};
+  bool left_some_untried_{};
   std::optional<Playoff> playoff_;
 };
 

@@ -230,6 +230,9 @@ class Tuner {
     result_.candidates = search.candidates();
     result_.playoff = search.playoff();
     result_.checks = answers_repeat_ ? checks_.size() : 0;
+    if (search.left_some_untried() && !os::interrupted()) {
+      remark("There was no time to try everything; a larger --budget may find more.");
+    }
     const auto lacked_time = [](const Candidate& candidate) {
       return candidate.fate == Candidate::Fate::unfinished ||
              candidate.fate == Candidate::Fate::hung;

@@ -75,8 +75,9 @@ std::string reason_for(const Result& result, std::size_t index) {
                : fmt::format("tried again beside the default, it was {:.2f}x as fast",
                              fmt::join(result.playoff->ratios, "x, "));
   }
-  return fmt::format("{:.2f}x the chosen speed",
-                     candidate.figures->rate / result.candidates[*result.winner].figures->rate);
+  const double share =
+      100 * candidate.figures->rate / result.candidates[*result.winner].figures->rate;
+  return fmt::format("{:.{}f}% of the chosen speed", share, share < 10 ? 1 : 0);
 }
 
 std::string headline_of(const Result& result) {
