@@ -30,13 +30,13 @@ std::vector<Tensors> traffic_for(const fs::path& build, std::string_view model) 
   if (model.starts_with("minilm")) {
     return read_traffic(build / "models/traffic/paragraphs.txt");
   }
-  std::vector<Tensors> requests;
-  for (unsigned seed = 0; seed < (model == "resnet50" ? 400U : 64U); ++seed) {
-    requests.push_back(
+  std::vector<Tensors> requests(model == "resnet50" ? 400 : model == "piper" ? 64 : 48);
+  for (unsigned seed = 0; seed < requests.size(); ++seed) {
+    requests[seed] =
         model == "piper" ? phonemes(seed / 2 + seed % 2 * 160)
         : model == "resnet50"
             ? Tensors{{"pixel_values", made_up(DataType::float32, {1, 3, 224, 224}, seed)}}
-            : Tensors{{"input_features", made_up(DataType::float32, {1, 80, 3000}, seed)}});
+            : Tensors{{"input_features", made_up(DataType::float32, {1, 80, 3000}, seed)}};
   }
   return requests;
 }

@@ -115,7 +115,12 @@ std::vector<Change> schedule_changes(const Brief& brief, const Planner& planner,
     }
   };
   if (name == "cpu" && !brief.for_latency && cores > 1) {
-    list.option("workers", cores);
+    // Merging brings these workers by itself.
+    list.changes.push_back({[cores](Recipe& recipe) {
+      recipe.provider = recipe.merge
+                            ? recipe.provider
+                            : with_option(recipe.provider, "workers", std::to_string(cores));
+    }});
   }
   if (name == "openvino" && !brief.for_latency && cores > 1 &&
       habit_of(provider) == Habit::any_shape) {

@@ -60,7 +60,7 @@ class Planner {
 
  private:
   bool pads(const Recipe& recipe, const Dim& dim) const;
-  Sizes buckets_for(const Recipe& recipe, std::size_t dim) const;
+  Sizes buckets_for(const Recipe& recipe, std::size_t place) const;
   std::pair<std::int64_t, DataType> largest_row(Sizes sizes) const;
   Profile profile_for(const Recipe& recipe, std::vector<Range> ranges) const;
   std::vector<Profile> profiles_for(const Recipe& recipe) const;

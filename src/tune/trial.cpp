@@ -189,6 +189,7 @@ class Trial {
   /// Last, and among other requests, so that the answers come from the lanes that were timed.
   void check_answers() {
     std::vector<Tensors> checks;
+    checks.reserve(order_.checks.size());
     for (const Specimen& check : order_.checks) {
       checks.push_back(work_.request_for(check));
     }

@@ -18,8 +18,8 @@ std::string describe_speed(const Figures& figures, const Brief& brief);
 std::string progress_of(const Candidate& candidate, const Brief& brief);
 
 /// One of `chosen`, `slower`, `within noise`, `wrong answers`, `crashed`, `hung` and a few more.
-std::string verdict_on(const Result& result, std::size_t candidate);
-std::string reason_for(const Result& result, std::size_t candidate);
+std::string verdict_on(const Result& result, std::size_t index);
+std::string reason_for(const Result& result, std::size_t index);
 
 std::string headline_of(const Result& result);
 
