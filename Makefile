@@ -23,6 +23,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: configure-python python wheel test-wheel test-python-gpu
+.PHONY: test-windows test-arm64 test-clang lint-windows
 .PHONY: all install archive test-package configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
@@ -83,10 +84,32 @@ test-python-gpu: python $(BUILD)/python-cuda ## Run the Python tests that need P
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	PYTHONPATH=$(abspath $(BUILD))/python-cuda $(PYTHON) -m pytest tests/test_python_gpu.py --build=$(BUILD)
 
+# Builds the preset $(1)-check, and runs its unit tests, through an emulator where they need one.
+define unit_tested
+	cmake --preset $(1)-check -B $(BUILD)/$(1)-check --log-level=WARNING
+	$(call compile,$(BUILD)/$(1)-check,shapelane_cli shapelane_tests races_tests tensorrt_plugin_tests openvino_anywhere runtimes)
+	$(PYTHON) tests/make_models.py $(BUILD)/$(1)-check/test-models
+	GTEST_BRIEF=1 ctest --test-dir $(BUILD)/$(1)-check --verbose
+endef
+
+test-windows: export WINEPREFIX = $(abspath $(BUILD))/wine
+test-windows: export WINEDEBUG = -all
+test-windows: export WINEDLLOVERRIDES = mscoree,mshtml=
+test-windows: export LC_ALL = C.UTF-8
+test-windows: ## Build for Windows, and test that under Wine
+test-arm64: ## Build for Linux Arm64, and test that under QEMU
+test-windows test-arm64: test-%: all $(VENV)/test.stamp $(call models,minilm)
+	$(call unit_tested,$*)
+	$(PYTHON) tests/make_models.py $(BUILD)/test-models
+	SHAPELANE_TEST_PORT=$* $(PYTHON) -m pytest tests/test_ports.py -k test_$* --build=$(BUILD)
+
+test-clang: $(VENV)/test.stamp ## Build with Clang, and run the unit tests
+	$(call unit_tested,clang)
+
 # Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
 define sanitized
 	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=$(2) \
+	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=$(2) -DSHAPELANE_PRECOMPILE=ON \
 	  -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
 	$(call compile,$(1),$(3))
 	$(PYTHON) tests/make_models.py $(1)/test-models
@@ -117,7 +140,11 @@ lint: configure-python $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format,
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	@echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(LINTER)/bin/clang-tidy -p $(BUILD) --quiet
+	@echo $(filter-out %_windows.cpp %.hpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(LINTER)/bin/clang-tidy -p $(BUILD) --quiet
+
+lint-windows: configure $(LINTER)/fetched ## Run clang-tidy on the code for Windows; needs MinGW
+	$(LINTER)/bin/clang-tidy --quiet $(filter %_windows.cpp,$(CPP_FILES)) -- -std=c++20 \
+	  --target=x86_64-w64-mingw32 -fms-extensions -Isrc -Iinclude -isystem $(BUILD)/deps/include
 
 format: configure $(VENV)/lint.stamp ## Format all code
 	clang-format -i $(CPP_FILES)
@@ -127,7 +154,7 @@ clean: ## Remove all that was built or fetched
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
 
 .PRECIOUS: $(VENV)/%.stamp
 $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure

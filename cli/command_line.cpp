@@ -285,6 +285,8 @@ Command parse_command_line(Arguments& arguments) {
   app.formatter(std::make_shared<HelpWithExamples>());
   app.set_version_flag("--version", version_text);
   app.require_subcommand(0, 1);
+  // On Windows, CLI11 would take a path that starts with / for a flag.
+  app.allow_windows_style_options(false);
   app.footer(
       "  shapelane devices\n"
       "  shapelane run model.onnx request.npz -o answer.npz\n"

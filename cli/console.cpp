@@ -1,7 +1,6 @@
 #include "console.hpp"
 
 #include <atomic>
-#include <cstdio>
 #include <mutex>
 #include <set>
 
@@ -20,8 +19,7 @@ bool notes_are_shown = false;
 
 /// Writes over the bar, if there is one.
 void write(std::string_view text) {
-  std::fputs(fmt::format("{}{}", bar_is_shown.exchange(false) ? "\r\x1b[K" : "", text).c_str(),
-             stderr);
+  os::write_stderr(fmt::format("{}{}", bar_is_shown.exchange(false) ? "\r\x1b[K" : "", text));
 }
 
 }  // namespace

@@ -50,6 +50,7 @@ int run(std::vector<std::string> words) {
 int main(int count, char** words) {
   // Vendors' libraries print, and stdout is for results alone.
   shapelane::os::divert_stdout();
+  shapelane::os::confine_library_search();
   shapelane::os::default_environment("ORT_DISABLE_TELEMETRY", "1");
   try {
     return shapelane::cli::run({words + 1, words + count});

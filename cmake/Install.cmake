@@ -25,6 +25,18 @@ install(FILES tools/fetch.py DESTINATION share/shapelane COMPONENT fetch)
 install(FILES tools/requirements/fetch.txt tools/requirements/fusion.txt
         DESTINATION share/shapelane/requirements COMPONENT fetch)
 
+if(WIN32)
+  install(FILES ${shapelane_dlls} DESTINATION bin COMPONENT library)
+  install(FILES tools/shapelane-fetch.cmd DESTINATION bin COMPONENT fetch)
+  install(FILES cmake/utf8.manifest DESTINATION share/shapelane COMPONENT development)
+endif()
+if(MINGW)
+  foreach(name IN ITEMS gcc-mingw-w64-base mingw-w64-common)
+    install(FILES /usr/share/doc/${name}/copyright DESTINATION share/shapelane/licenses/${name}
+            COMPONENT library OPTIONAL)
+  endforeach()
+endif()
+
 if(SHAPELANE_COMMAND)
   set_target_properties(shapelane_cli PROPERTIES
     INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/shapelane/zip")
@@ -32,17 +44,21 @@ if(SHAPELANE_COMMAND)
 
   # A fetched libzip goes along, in a folder where its OpenSSL shadows nobody else's.
   cmake_path(IS_PREFIX SHAPELANE_DOWNLOADS "${Libzip_LIBRARY}" NORMALIZE libzip_is_fetched)
-  if(libzip_is_fetched)
+  if(libzip_is_fetched AND NOT WIN32)
     foreach(name IN ITEMS libzip.so.5 libz.so.1 libbz2.so.1.0 libcrypto.so.3)
       file(REAL_PATH "${SHAPELANE_DOWNLOADS}/lib/${name}" file)
-      install(FILES "${file}" RENAME ${name} DESTINATION lib/shapelane/zip
-              COMPONENT command OPTIONAL)
+      install(FILES "${file}" RENAME ${name} DESTINATION lib/shapelane/zip COMPONENT command)
     endforeach()
   endif()
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)
-  set(CPACK_GENERATOR TGZ)
+  if(WIN32)
+    set(CPACK_GENERATOR ZIP)
+  else()
+    set(CPACK_GENERATOR TGZ)
+  endif()
+  set(CPACK_STRIP_FILES ON)
   # With Makefiles, CPack would otherwise build the tests and fetch the runtimes first.
   set(CPACK_CMAKE_GENERATOR Ninja)
   set(CPACK_PACKAGE_FILE_NAME "shapelane-${PROJECT_VERSION}-${SHAPELANE_PLATFORM}")

@@ -1,11 +1,17 @@
 # Helpers that know only the public types. The library and the command each hold a copy.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+if(WIN32)
+  list(FILTER support_sources EXCLUDE REGEX "_linux.cpp$")
+else()
+  list(FILTER support_sources EXCLUDE REGEX "_windows.cpp$")
+endif()
 add_library(shapelane_support STATIC ${support_sources})
 target_include_directories(shapelane_support PUBLIC . ../include)
 target_include_directories(shapelane_support
   SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(shapelane_support
-  PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
+         $<TARGET_NAME_IF_EXISTS:shapelane_manifest>)
 
 # The library's code, apart from the shared library so that unit tests can reach inside it.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
@@ -25,7 +31,10 @@ target_compile_features(shapelane PUBLIC cxx_std_20)
 target_link_libraries(shapelane PRIVATE shapelane_objects)
 set_target_properties(shapelane PROPERTIES
   SOVERSION "${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}")
-if(NOT WIN32)
+if(WIN32)
+  # With MSVC, the library and the command would otherwise write the same shapelane.pdb.
+  set_target_properties(shapelane PROPERTIES PREFIX lib)
+else()
   target_link_options(shapelane
     PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
   set_target_properties(shapelane PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")

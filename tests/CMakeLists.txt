@@ -1,12 +1,16 @@
 shapelane_require(GTest=1.12)
 
-add_library(custom_op MODULE custom_op/add_seven.cpp)
-target_link_libraries(custom_op PRIVATE OnnxRuntime::headers)
-target_include_directories(custom_op PRIVATE ../include)
+# A library that ONNX Runtime loads, and that marks its entry points with SHAPELANE_API.
+function(add_plugin name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE OnnxRuntime::headers)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  target_compile_definitions(${name} PRIVATE $<$<PLATFORM_ID:Windows>:SHAPELANE_BUILDING>)
+endfunction()
 
-add_library(openvino_anywhere MODULE plugins/openvino_anywhere.cpp)
-target_link_libraries(openvino_anywhere PRIVATE OnnxRuntime::headers ${CMAKE_DL_LIBS})
-target_include_directories(openvino_anywhere PRIVATE ../include)
+add_plugin(custom_op custom_op/add_seven.cpp)
+add_plugin(openvino_anywhere plugins/openvino_anywhere.cpp)
+target_link_libraries(openvino_anywhere PRIVATE shapelane_support)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp fuzz/properties.cpp)
 add_executable(shapelane_tests ${sources})

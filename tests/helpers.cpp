@@ -14,7 +14,8 @@ namespace {
 /// Gives each test an empty user's cache, away from the real one.
 class ScratchCache : public testing::EmptyTestEventListener {
   void OnTestStart(const testing::TestInfo& /*test*/) override {
-    os::set_environment("XDG_CACHE_HOME", to_utf8(folder_.emplace(build_folder()).path()).c_str());
+    os::set_environment(os::is_windows ? "LOCALAPPDATA" : "XDG_CACHE_HOME",
+                        to_utf8(folder_.emplace(build_folder()).path()).c_str());
   }
   void OnTestEnd(const testing::TestInfo& /*test*/) override { folder_.reset(); }
 

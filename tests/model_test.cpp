@@ -3,6 +3,7 @@
 #include "core/dataflow.hpp"
 #include "core/model.hpp"
 #include "helpers.hpp"
+#include "support/os.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::test {
@@ -64,7 +65,7 @@ TEST(Model, AWrongFileIsNamedWithItsFault) {
   const auto refused = [](const fs::path& file, const char* why) {
     expect_error(ErrorCode::bad_model, {file.string(), why}, [&] { Model{file}; });
   };
-  refused(folder / "absent.onnx", "No such file");
+  refused(folder / "absent.onnx", os::is_windows ? "(error 2)" : "No such file");
   refused(folder, "folder");
   refused(write_file(folder / "empty.onnx", ""), "empty");
   refused(write_file(folder / "page.onnx", "<!DOCTYPE html>"), "not an ONNX model");

@@ -1,5 +1,6 @@
 #include "helpers.hpp"
 #include "providers/backend.hpp"
+#include "support/os.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::test {
@@ -100,6 +101,9 @@ TEST(Options, ARawSettingReachesTheRuntimeAndIsMarked) {
 }
 
 TEST(Options, ThreadsSetsTheNumberOfThreads) {
+  if (os::is_windows) {
+    GTEST_SKIP() << "it counts threads in Linux's /proc";
+  }
   const auto threads_with = [](int threads) {
     const Session session(model_file("softmax"), {.providers = {Cpu{.threads = threads}}});
     return std::distance(fs::directory_iterator("/proc/self/task"), fs::directory_iterator());

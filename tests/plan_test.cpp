@@ -27,7 +27,7 @@ void expect_version_1(const Plan& plan, const fs::path& folder) {
   const Provider cuda("cuda",
                       {{"use_tf32", "false"}, {"gpu_mem_limit", "2GiB"}, {"device_id", "1"}});
   const SessionOptions& options = plan.options;
-  EXPECT_EQ(plan.model, folder / "models/größe 1.onnx");
+  EXPECT_EQ(plan.model, folder / u8"models/größe 1.onnx");
   EXPECT_THAT(options.providers,
               ElementsAre(cuda.with_raw_option("session.disable_prepacking", "1"), Cpu{}));
   EXPECT_THAT(options.profiles, ElementsAre(Profile::parse("batch=1:8:64,length=128")));
@@ -61,7 +61,7 @@ TEST(Plan, APathInAnOptionMovesWithThePlan) {
       root / "old/plan.json");
   fs::rename(root / "old", root / "new");
   EXPECT_THAT(Plan::load(root / "new/plan.json").options.providers,
-              ElementsAre(OpenVino{.cache_dir = root / "new/cache"}));
+              ElementsAre(OpenVino{.cache_dir = root / "new" / "cache"}));
 }
 
 TEST(Plan, TakesAByteOrderMarkCarriageReturnsAndComments) {

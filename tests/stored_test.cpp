@@ -15,7 +15,9 @@ namespace {
 using testing::SizeIs;
 
 /// Files as release 0.1 wrote them. Every later release must read these, so they never change.
-fs::path stored(const std::string& name) { return fs::path(SOURCE_FOLDER) / "tests/stored" / name; }
+fs::path stored(const std::string& name) {
+  return fs::absolute(SOURCE_FOLDER) / "tests/stored" / name;
+}
 
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool loads_qnn = false;
@@ -112,11 +114,14 @@ TEST(Store, ALaneIsNotKeptUnderTheKeyOfWeightsThatHaveSinceChanged) {
     GTEST_SKIP() << why_no_qnn;
   }
   SKIP_WITHOUT("qnn");
-  const fs::path folder = scratch_folder();
+  const fs::path folder = scratch_folder() / "external";
   fs::copy(model_file("external/model").parent_path(), folder);
   const Session session(folder / "model.onnx", {.providers = {Qnn{}}});
   session.run({{"x", Tensor(DataType::float32, {1, 32})}});
-  write_file(folder / "weights.bin", std::string(fs::file_size(folder / "weights.bin"), '\0'));
+  const std::string zeros(fs::file_size(folder / "weights.bin"), '\0');
+  if (read_file(write_file(folder / "weights.bin", zeros)) != zeros) {
+    GTEST_SKIP() << "this system does not let weights be replaced while a session maps them";
+  }
   session.run({{"x", Tensor(DataType::float32, {2, 32})}});
   EXPECT_THAT(session.report().warnings, ElementsAre(HasSubstr("have changed since")));
   EXPECT_THAT(list_cache(default_cache_folder()), SizeIs(1));

@@ -217,7 +217,7 @@ TEST_P(TensorRtHardware, TakesShapeTensorsAndOddNames) {
 TEST_P(TensorRtHardware, TwinsShareACacheFolderButNotTheirAnswers) {
   const fs::path folder = scratch_folder();
   const Provider provider =
-      with("nv_runtime_cache_path", "trt_engine_cache_path", folder / "cache");
+      with("nv_runtime_cache_path", "trt_engine_cache_path", (folder / "cache").string());
   for (const float factor : {2.F, 3.F, 2.F}) {
     write_file(folder / "model.onnx", read_file(model_file(factor == 2 ? "double" : "triple")));
     const Session session(folder / "model.onnx", setup(provider, {"N=1"}));

@@ -22,7 +22,6 @@ VendorCache::VendorCache(const Setup& setup, Store store, Key key)
     : setup_(setup), store_(std::move(store)), key_(completed(setup, std::move(key))) {
   try {
     copy_.emplace(store_.draft());
-    fs::create_directory(folder());
     if (const std::optional<Entry> entry = find(store_, setup, key_)) {
       std::error_code replaced;
       fs::copy(entry->folder / inner, folder(), fs::copy_options::recursive, replaced);
@@ -32,6 +31,8 @@ VendorCache::VendorCache(const Setup& setup, Store store, Key key)
         forget();
       }
     }
+    // Only now, as MinGW (GCC 12) cannot copy into a folder that exists.
+    fs::create_directory(folder());
   } catch (const std::exception& error) {
     copy_.reset();
     warn_unwritten(setup, store_, error.what());

@@ -7,8 +7,9 @@
 namespace shapelane::cuda {
 
 void* Driver::find(const char* name) {
-  static const os::Library library =
-      about("no NVIDIA driver was found", [] { return os::Library("libcuda.so.1"); });
+  static const os::Library library = about("no NVIDIA driver was found", [] {
+    return os::Library(os::is_windows ? "nvcuda.dll" : "libcuda.so.1");
+  });
   void* const function = library.find(name);
   if (function == nullptr) {
     fail(ErrorCode::unavailable, fmt::format("the NVIDIA driver is too old: it lacks {}", name));

@@ -18,7 +18,9 @@ namespace fs = std::filesystem;
 
 /// The oldest ONNX Runtime that works, 1.24, whichever headers the build had.
 constexpr std::uint32_t api_version = 24;
-constexpr const char* system_library = "libonnxruntime.so.1";
+constexpr const char* library_name = os::is_windows ? "onnxruntime.dll" : "libonnxruntime.so.1";
+constexpr const char* bridge_name =
+    os::is_windows ? "onnxruntime_providers_shared.dll" : "libonnxruntime_providers_shared.so";
 
 struct Loaded {
   OrtLibrary library;
@@ -33,7 +35,7 @@ Loaded* loaded = nullptr;
 fs::path library_under(const fs::path& packages) {
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(packages / "onnxruntime" / "capi", absent)) {
-    if (to_utf8(entry.path().filename()).starts_with("libonnxruntime.so")) {
+    if (to_utf8(entry.path().filename()).starts_with(library_name)) {
       return entry.path();
     }
   }
@@ -44,8 +46,8 @@ fs::path find_library(std::span<const std::string_view> preferred) {
   if (const std::optional<std::string> chosen = os::environment("SHAPELANE_RUNTIME")) {
     return fs::absolute(path_from_utf8(*chosen));
   }
-  if (os::Library::loaded(system_library)) {
-    return system_library;
+  if (os::Library::loaded(library_name)) {
+    return library_name;
   }
   // CUDA's runtime has the CPU provider too, so it leaves more open to later sessions.
   std::vector<std::string_view> names(preferred.begin(), preferred.end());
@@ -55,7 +57,8 @@ fs::path find_library(std::span<const std::string_view> preferred) {
       return library;
     }
   }
-  return system_library;
+  // Windows would find its own copy, which is too old.
+  return os::is_windows ? os::file_of(&loaded).replace_filename(library_name) : library_name;
 }
 
 const OrtApiBase& open_api(const fs::path& file) {
@@ -67,7 +70,7 @@ const OrtApiBase& open_api(const fs::path& file) {
     return *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   } catch (const Error& error) {
     fail(ErrorCode::unavailable, fmt::format("cannot load ONNX Runtime: {}", error.what()),
-         how_to_fetch("cpu") + ", or set SHAPELANE_RUNTIME to a libonnxruntime file");
+         how_to_fetch("cpu") + ", or set SHAPELANE_RUNTIME to its library");
   }
 }
 
@@ -101,12 +104,12 @@ fs::path Runtime::Impl::packages() const {
 }
 
 void Runtime::Impl::require_own_provider_bridge() const {
-  const auto bridge = os::Library::loaded("libonnxruntime_providers_shared.so");
+  const auto bridge = os::Library::loaded(bridge_name);
   const fs::path file = bridge ? os::file_of(bridge->find("Provider_GetHost")) : library;
   if (file.parent_path() != library.parent_path()) {
     fail(ErrorCode::unavailable,
          fmt::format("another ONNX Runtime in this process has loaded {}", quote_path(file)),
-         "set SHAPELANE_RUNTIME to the libonnxruntime file in that folder");
+         "set SHAPELANE_RUNTIME to the ONNX Runtime library in that folder");
   }
 }
 

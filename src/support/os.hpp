@@ -20,6 +20,12 @@ constexpr bool is_x86_64 = true;
 constexpr bool is_x86_64 = false;
 #endif
 
+#ifdef _WIN32
+constexpr bool is_windows = true;
+#else
+constexpr bool is_windows = false;
+#endif
+
 /// A whole file, mapped read-only.
 class MappedFile {
  public:
@@ -41,8 +47,11 @@ class MappedFile {
 /// Returns once a file's contents are on the disk.
 void flush_to_disk(const std::filesystem::path& file);
 
+/// Puts `source` in the place of `target` in one step.
+void replace_file(const std::filesystem::path& source, const std::filesystem::path& target);
+
 /// Marks a folder as in use until the result is dropped, or the process ends in any way.
-/// Null if it is marked already, or cannot be.
+/// Null if it is marked already, or cannot be. No other folder may have its name.
 std::shared_ptr<void> claim(const std::filesystem::path& folder);
 
 /// Where the user's programs keep their caches. Empty if the user has no such place.
@@ -51,7 +60,8 @@ std::filesystem::path user_cache_folder();
 /// A shared library. It is never unloaded: vendors' libraries leave threads and exit handlers.
 class Library {
  public:
-  /// By path or, given a bare name, through the system's search. Throws `unavailable`.
+  /// By path or, given a bare name, through the system's search, which never tries the current
+  /// folder. Throws `unavailable`.
   explicit Library(const std::filesystem::path& file);
 
   /// The library with this file name, if the process holds one.
@@ -100,9 +110,13 @@ void set_environment(const char* name, const char* value);
 
 bool stderr_is_terminal();
 
+/// Keeps the current folder out of the searches that vendors' libraries make for others.
+void confine_library_search();
+
 /// Sends all that anyone prints to stdout to stderr, keeping the real stdout for `write_stdout`.
 void divert_stdout();
 void write_stdout(std::string_view text);
+void write_stderr(std::string_view text);
 
 /// From now on, the first Ctrl-C or request to terminate only makes `interrupted` true.
 void catch_interrupts();

@@ -15,6 +15,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
@@ -102,6 +103,10 @@ void flush_to_disk(const std::filesystem::path& file) {
   }
 }
 
+void replace_file(const std::filesystem::path& source, const std::filesystem::path& target) {
+  std::filesystem::rename(source, target);
+}
+
 std::shared_ptr<void> claim(const std::filesystem::path& folder) {
   const auto held = std::make_shared<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   return flock(held->number, LOCK_EX | LOCK_NB) == 0 ? held : nullptr;
@@ -139,16 +144,6 @@ std::vector<std::filesystem::path> loaded_libraries() {
   // The program itself and the kernel's library have no file.
   std::erase_if(files, [](const std::filesystem::path& file) { return !file.has_parent_path(); });
   return files;
-}
-
-void* find_in_loaded(std::string_view prefix, const char* symbol) {
-  for (const std::filesystem::path& file : loaded_libraries()) {
-    if (file.filename().string().starts_with(prefix)) {
-      const std::optional<Library> library = Library::loaded(file);
-      return library ? library->find(symbol) : nullptr;
-    }
-  }
-  return nullptr;
 }
 
 std::filesystem::path file_of(const void* address) {
@@ -204,11 +199,12 @@ std::uint64_t resident_memory() { return status_bytes("VmRSS"); }
 
 std::uint64_t peak_resident_memory() { return status_bytes("VmHWM"); }
 
-void default_environment(const char* name, const char* value) { setenv(name, value, 0); }
-
 void set_environment(const char* name, const char* value) { setenv(name, value, 1); }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+// The loader never tries it, unless the user says so.
+void confine_library_search() {}
 
 void divert_stdout() {
   real_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -224,6 +220,8 @@ void write_stdout(std::string_view text) {
     text.remove_prefix(static_cast<std::size_t>(written));
   }
 }
+
+void write_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 void catch_interrupts() {
   struct sigaction action {};

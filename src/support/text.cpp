@@ -4,6 +4,9 @@
 #include <array>
 #include <charconv>
 #include <numeric>
+#include <utility>
+
+#include "support/os.hpp"
 
 namespace shapelane {
 namespace {
@@ -46,7 +49,8 @@ std::string shell_word(std::string_view text) {
   if (text.find_first_not_of(safe) == std::string_view::npos) {
     return std::string(text);
   }
-  return quote(replace_all(text, '\'', "'\\''"));
+  return os::is_windows ? fmt::format("\"{}\"", printable(replace_all(text, '"', "\"\"")))
+                        : quote(replace_all(text, '\'', "'\\''"));
 }
 
 std::string to_utf8(const std::filesystem::path& path) {

@@ -82,7 +82,7 @@ void write_whole(const fs::path& file, const std::function<void(const fs::path&)
     temporary = temporary_in(target.parent_path());
     fill(temporary);
     os::flush_to_disk(temporary);
-    fs::rename(temporary, target);
+    os::replace_file(temporary, target);
   } catch (const std::exception& error) {
     std::error_code ignored;
     fs::remove(temporary, ignored);

@@ -113,7 +113,8 @@ Specimen specimen_for(const Seen& wanted, const std::vector<Seen>& samples, std:
   if (wanted.sample) {
     return {*wanted.sample};
   }
-  const auto [first, last] = std::ranges::equal_range(samples, wanted.bytes, {}, &Seen::bytes);
+  const auto first = std::ranges::lower_bound(samples, wanted.bytes, {}, &Seen::bytes);
+  const auto last = std::ranges::upper_bound(samples, wanted.bytes, {}, &Seen::bytes);
   const Seen& nearest = first != last ? first[static_cast<std::ptrdiff_t>(turn) % (last - first)]
                         : first != samples.end() ? *first
                                                  : samples.back();

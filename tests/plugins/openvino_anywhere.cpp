@@ -1,18 +1,19 @@
 // Intel's OpenVINO plugin offers devices only on Intel hardware. This one loads it, from the file
 // in REAL_OPENVINO_PLUGIN, and shows it an Intel CPU, so that its tests run on any x86-64 machine.
 
-#include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
 #include <array>
-#include <cstdlib>
 #include <map>
 
 #include <shapelane/export.hpp>
 
+#include "support/os.hpp"
+#include "support/text.hpp"
+
 namespace {
 
-void* real_plugin = nullptr;
+std::optional<shapelane::os::Library> real_plugin;
 OrtHardwareDevice* intel_cpu = nullptr;
 std::map<OrtEpFactory*, OrtEpFactory> unchanged;
 
@@ -33,12 +34,14 @@ extern "C" SHAPELANE_API OrtStatus* CreateEpFactories(const char* name, const Or
                                                       OrtEpFactory** factories, size_t most,
                                                       size_t* count) {
   const OrtApi& api = *base->GetApi(ORT_API_VERSION);
-  real_plugin = dlopen(std::getenv("REAL_OPENVINO_PLUGIN"), RTLD_NOW);
-  if (real_plugin == nullptr) {
-    return api.CreateStatus(ORT_FAIL, dlerror());
+  try {
+    const auto file = shapelane::os::environment("REAL_OPENVINO_PLUGIN");
+    real_plugin.emplace(shapelane::path_from_utf8(file.value()));
+  } catch (const std::exception& error) {
+    return api.CreateStatus(ORT_FAIL, error.what());
   }
   const auto create =
-      reinterpret_cast<CreateEpApiFactoriesFn>(dlsym(real_plugin, "CreateEpFactories"));
+      reinterpret_cast<CreateEpApiFactoriesFn>(real_plugin->find("CreateEpFactories"));
   if (OrtStatus* const failure = create(name, base, logger, factories, most, count)) {
     return failure;
   }
@@ -51,6 +54,6 @@ extern "C" SHAPELANE_API OrtStatus* CreateEpFactories(const char* name, const Or
 }
 
 extern "C" SHAPELANE_API OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
-  return reinterpret_cast<ReleaseEpApiFactoryFn>(dlsym(real_plugin, "ReleaseEpFactory"))(factory);
+  return reinterpret_cast<ReleaseEpApiFactoryFn>(real_plugin->find("ReleaseEpFactory"))(factory);
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,6 +1,4 @@
-add_library(recording_plugin MODULE recording_plugin.cpp)
-target_link_libraries(recording_plugin PRIVATE OnnxRuntime::headers)
-target_include_directories(recording_plugin PRIVATE ../../include)
+add_plugin(recording_plugin recording_plugin.cpp)
 
 # A program of its own, as a process can hold either this plugin or NVIDIA's.
 add_executable(tensorrt_plugin_tests plugin_test.cpp ../helpers.cpp)

@@ -79,7 +79,7 @@ TEST_F(Recorded, ThePluginReceivesWhatInspectShows) {
   OptionMap received = record->sessions[0].options;
   // It works on a copy of its entry in the cache.
   EXPECT_TRUE(fs::is_directory(received.at(cache_key)));
-  received[cache_key] = fs::path(received[cache_key]).parent_path().parent_path();
+  received[cache_key] = fs::path(received[cache_key]).parent_path().parent_path().string();
   EXPECT_EQ(received, inspect(session.model(), options).providers.at(0).options());
   EXPECT_EQ(received, session.report().options);
   EXPECT_THAT(received, SizeIs(18));

@@ -1,6 +1,6 @@
 #include "providers/cuda/libraries.hpp"
 
-#include <array>
+#include <vector>
 
 #include "runtime/cuda_gpu.hpp"
 #include "runtime/ort.hpp"
@@ -17,20 +17,26 @@ namespace fs = std::filesystem;
 /// loaded already. Without the wheels, those of an installed toolkit serve.
 void preload_wheels(const fs::path& packages) {
   // Each comes after those that it needs.
-  constexpr auto stems = std::to_array<std::string_view>(
-      {"libcudart", "libcublasLt", "libcublas", "libcurand", "libnvJitLink", "libcufft",
-       "libnvrtc-builtins", "libnvrtc", "libcudnn"});
+  using Stems = std::vector<std::string_view>;
+  const Stems stems =
+      os::is_windows
+          ? Stems{"cudart64_", "cublasLt64_",       "cublas64_", "curand64_", "nvJitLink_",
+                  "cufft64_",  "nvrtc-builtins64_", "nvrtc64_",  "cudnn"}
+          : Stems{"libcudart.so.",         "libcublasLt.so.",  "libcublas.so.",
+                  "libcurand.so.",         "libnvJitLink.so.", "libcufft.so.",
+                  "libnvrtc-builtins.so.", "libnvrtc.so.",     "libcudnn.so."};
   std::vector<fs::path> files;
   std::error_code absent;
   for (const auto& package : fs::directory_iterator(packages / "nvidia", absent)) {
-    for (const auto& entry : fs::directory_iterator(package.path() / "lib", absent)) {
-      files.push_back(entry.path());
+    for (const char* folder : {"lib", "bin", "bin/x86_64"}) {
+      for (const auto& entry : fs::directory_iterator(package.path() / folder, absent)) {
+        files.push_back(entry.path());
+      }
     }
   }
   for (const std::string_view stem : stems) {
     for (const fs::path& file : files) {
-      if (to_utf8(file.filename()).starts_with(fmt::format("{}.so.", stem)) &&
-          !os::Library::loaded(file.filename())) {
+      if (to_utf8(file.filename()).starts_with(stem) && !os::Library::loaded(file.filename())) {
         [[maybe_unused]] const os::Library library(file);
       }
     }

@@ -113,8 +113,8 @@ cache::Key identity(const OrtLibrary& ort, const Settings& settings) {
     const char* description;
   };
   // Listing the devices has loaded OpenVINO, unless the provider has it linked in.
-  const auto version =
-      reinterpret_cast<Version (*)()>(os::find_in_loaded("libopenvino.so", "get_openvino_version"));
+  const auto version = reinterpret_cast<Version (*)()>(os::find_in_loaded(
+      os::is_windows ? "openvino.dll" : "libopenvino.so", "get_openvino_version"));
   cache::Key key = {
       {"device", device},
       {"provider version", fmt::format("{} ({})", version == nullptr ? "" : version().build,

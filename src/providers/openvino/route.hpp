@@ -6,13 +6,16 @@
 #include "cache/store.hpp"
 #include "providers/backend.hpp"
 #include "runtime/plugins.hpp"
+#include "support/os.hpp"
 
 /// The two ways that OpenVINO comes: built into an ONNX Runtime library, or as a plugin.
 namespace shapelane::openvino {
 
 inline constexpr Plugin plugin{
     "openvino", "OpenVINOExecutionProvider",
-    "onnxruntime_ep_openvino/libonnxruntime_providers_openvino_plugin.so", nullptr};
+    os::is_windows ? "onnxruntime_ep_openvino/onnxruntime_providers_openvino_plugin.dll"
+                   : "onnxruntime_ep_openvino/libonnxruntime_providers_openvino_plugin.so",
+    nullptr};
 
 /// Intel's PCI vendor id.
 constexpr std::uint32_t intel = 0x8086;

@@ -11,6 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* htp_library = os::is_windows ? "QnnHtp.dll" : "libQnnHtp.so";
+constexpr const char* gpu_library = os::is_windows ? "QnnGpu.dll" : "libQnnGpu.so";
+
 /// A bare name means the library beside the provider, if it is there.
 std::string locate_library(const std::string& key, const std::string& given,
                            const fs::path& provider) {
@@ -43,8 +46,7 @@ std::string version(const OrtLibrary& ort, const OptionMap& options) {
   // The plugin gives its own version as 0.1.0 (2.7.0), so the backend is asked.
   const bool gpu = text_option(options, "backend_type") == "gpu";
   const std::string file = locate_library(
-      "backend",
-      text_option(options, "backend_path").value_or(gpu ? "libQnnGpu.so" : "libQnnHtp.so"),
+      "backend", text_option(options, "backend_path").value_or(gpu ? gpu_library : htp_library),
       provider_file(ort));
   const auto list = reinterpret_cast<std::uint64_t (*)(const Interface***, std::uint32_t*)>(
       os::Library(path_from_utf8(file)).find("QnnInterface_getProviders"));
@@ -74,7 +76,7 @@ void append_provider(const OrtLibrary& ort, const Settings& settings, Ort::Sessi
   // The plugin opens its backend by a bare name, which fails where dlopen is wrapped, as it is by
   // AddressSanitizer. One that is loaded already is found.
   if (text_option(options, "backend_type") == "htp") {
-    const fs::path backend = find_plugin(plugin, ort).replace_filename("libQnnHtp.so");
+    const fs::path backend = find_plugin(plugin, ort).replace_filename(htp_library);
     if (std::error_code absent; fs::exists(backend, absent)) {
       [[maybe_unused]] const os::Library library(backend);
     }

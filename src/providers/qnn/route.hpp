@@ -8,7 +8,10 @@
 namespace shapelane::qnn {
 
 inline constexpr Plugin plugin{"qnn", "QNNExecutionProvider",
-                               "onnxruntime_qnn/libonnxruntime_providers_qnn.so", nullptr};
+                               os::is_windows
+                                   ? "onnxruntime_qnn/libs/amd64/onnxruntime_providers_qnn.dll"
+                                   : "onnxruntime_qnn/libonnxruntime_providers_qnn.so",
+                               nullptr};
 
 /// On x86-64 there is no NPU, and QNN compiles for one and simulates it.
 constexpr bool simulated = os::is_x86_64;

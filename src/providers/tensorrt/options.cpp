@@ -62,10 +62,11 @@ void lower_common(const Dialect& dialect, std::initializer_list<std::string_view
 }
 
 cache::Key identity(const Dialect& dialect, const Settings& settings, std::string device) {
+  const char* const classic = os::is_windows ? "nvinfer_1" : "libnvinfer.so";
+  const char* const rtx = os::is_windows ? "tensorrt_rtx_" : "libtensorrt_rtx.so";
   // Probing has loaded the library.
   const auto version = reinterpret_cast<std::int32_t (*)()>(
-      os::find_in_loaded(dialect.provider == "tensorrt" ? "libnvinfer.so" : "libtensorrt_rtx.so",
-                         "getInferLibVersion"));
+      os::find_in_loaded(dialect.provider == "tensorrt" ? classic : rtx, "getInferLibVersion"));
   cache::Key key = {{"provider", std::string(dialect.provider)},
                     {"provider version", version == nullptr ? "" : std::to_string(version())},
                     {"runtime", load_ort().version},

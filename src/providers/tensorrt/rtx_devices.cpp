@@ -116,11 +116,9 @@ ProviderStatus probe_plugin(const OrtLibrary& ort) {
 const Plugin rtx_plugin{
     .provider = "tensorrt-rtx",
     .ort_name = "NvTensorRTRTXExecutionProvider",
-#ifdef _WIN32
-    .file = "onnxruntime_ep_nv_tensorrt_rtx/onnxruntime_providers_nv_tensorrt_rtx.dll",
-#else
-    .file = "onnxruntime_ep_nv_tensorrt_rtx/libonnxruntime_providers_nv_tensorrt_rtx.so",
-#endif
+    .file = os::is_windows
+                ? "onnxruntime_ep_nv_tensorrt_rtx/onnxruntime_providers_nv_tensorrt_rtx.dll"
+                : "onnxruntime_ep_nv_tensorrt_rtx/libonnxruntime_providers_nv_tensorrt_rtx.so",
     .prepare = preload_neighbours};
 
 ProviderStatus probe_rtx(const OrtLibrary& ort) {
