@@ -60,8 +60,12 @@ void Merger::answer(std::span<Job* const> jobs) noexcept {
 
 void Merger::answer_or_throw(std::span<Job* const> jobs) {
   Job& first = *jobs.front();
-  if (first.way != Job::Way::packed) {
-    first.way == Job::Way::split ? answer_in_pieces(setup_, *this, first) : run_alone(first);
+  if (first.way == Job::Way::split) {
+    answer_in_pieces(setup_, *this, first);
+    return;
+  }
+  if (first.way == Job::Way::alone) {
+    run_alone(first);
     return;
   }
   const bool to_bucket = layout_.pads_to_buckets() && judge_.pads();
@@ -199,12 +203,13 @@ void Merger::retry_apart(std::span<Job* const> jobs, std::int64_t rows, const Si
     std::int64_t& limit = row_limits_.try_emplace(sizes, rows).first->second;
     limit = std::min(limit, merged ? rows / 2 : 0);
   }
-  merged ? setup_.journal.warn(
-               "a batch failed where its requests alone did not, so its bucket now takes smaller "
-               "ones\n"
-               "  if memory is short, lower --batch-budget")
-         : setup_.journal.note(
-               "the model fails on a bucket's shapes, so requests for it keep their own");
+  if (merged) {
+    setup_.journal.warn(
+        "a batch failed where its requests alone did not, so its bucket now takes smaller ones\n"
+        "  if memory is short, lower --batch-budget");
+  } else {
+    setup_.journal.note("the model fails on a bucket's shapes, so requests for it keep their own");
+  }
 }
 
 void Merger::run_alone(Job& job) { job.outputs = executor_.run(job.request); }

@@ -31,7 +31,7 @@ std::shared_ptr<void> take_turn(const fs::path& folder) {
 
 ShapeLog::ShapeLog(const Setup& setup)
     : setup_(setup),
-      file_(fs::absolute(setup.options.shape_log)),
+      file_(fs::weakly_canonical(fs::absolute(setup.options.shape_log))),
       writer_([this](const std::stop_token& stop) { keep_flushing(stop); }) {}
 
 void ShapeLog::check(const Setup& setup) {

@@ -20,7 +20,8 @@ Session open(std::int64_t queue_limit) {
                   .profiles = {Profile::parse("N=1:4:16,L=1:8:24")},
                   .batch = "N",
                   .pad = {"L"},
-                  .queue_limit = queue_limit});
+                  .queue_limit = queue_limit,
+                  .shape_log = scratch_folder() / "shapes.json"});
 }
 
 /// One caller. The model answers each id with twice it and one more, so a mix-up shows.
