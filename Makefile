@@ -23,7 +23,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: configure-python python wheel test-wheel test-python-gpu
-.PHONY: test-windows test-arm64 test-clang lint-windows
+.PHONY: try-windows try-arm64 test-windows test-arm64 test-clang lint-windows
 .PHONY: all install archive test-package configure cuda tensorrt-rtx test-tensorrt demo test sanitize races bench lint format clean help
 
 all: configure ## Build build/bin/shapelane and fetch its runtimes
@@ -84,27 +84,29 @@ test-python-gpu: python $(BUILD)/python-cuda ## Run the Python tests that need P
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	PYTHONPATH=$(abspath $(BUILD))/python-cuda $(PYTHON) -m pytest tests/test_python_gpu.py --build=$(BUILD)
 
-# Builds the preset $(1)-check, and runs its unit tests, through an emulator where they need one.
-define unit_tested
-	cmake --preset $(1)-check -B $(BUILD)/$(1)-check --log-level=WARNING
-	$(call compile,$(BUILD)/$(1)-check,shapelane_cli shapelane_tests races_tests tensorrt_plugin_tests openvino_anywhere runtimes)
-	$(PYTHON) tests/make_models.py $(BUILD)/$(1)-check/test-models
-	GTEST_BRIEF=1 ctest --test-dir $(BUILD)/$(1)-check --verbose
-endef
+# The presets that end in -check build without optimising. Their tests run through an emulator
+# where they need one.
+%-windows: export WINEPREFIX = $(abspath $(BUILD))/wine
+%-windows: export WINEDEBUG = -all
+%-windows: export WINEDLLOVERRIDES = mscoree,mshtml=
+%-windows: export LC_ALL = C.UTF-8
 
-test-windows: export WINEPREFIX = $(abspath $(BUILD))/wine
-test-windows: export WINEDEBUG = -all
-test-windows: export WINEDLLOVERRIDES = mscoree,mshtml=
-test-windows: export LC_ALL = C.UTF-8
-test-windows: ## Build for Windows, and test that under Wine
-test-arm64: ## Build for Linux Arm64, and test that under QEMU
-test-windows test-arm64: test-%: all $(VENV)/test.stamp $(call models,minilm)
-	$(call unit_tested,$*)
+try-windows: ## Build the command for Windows, and run MiniLM under Wine
+try-arm64: ## Build the command for Linux Arm64, and run MiniLM under QEMU
+try-windows try-arm64: try-%: all $(VENV)/test.stamp $(call models,minilm)
+	cmake --preset $*-check -B $(BUILD)/$*-check --log-level=WARNING
+	$(call compile,$(BUILD)/$*-check,shapelane_cli openvino_anywhere runtimes)
 	$(PYTHON) tests/make_models.py $(BUILD)/test-models
 	SHAPELANE_TEST_PORT=$* $(PYTHON) -m pytest tests/test_ports.py -k test_$* --build=$(BUILD)
 
-test-clang: $(VENV)/test.stamp ## Build with Clang, and run the unit tests
-	$(call unit_tested,clang)
+test-windows: try-windows ## The same, and then the unit tests
+test-arm64: try-arm64 ## The same, and then the unit tests
+test-clang: ## Build with Clang, and run the unit tests
+test-windows test-arm64 test-clang: test-%: $(VENV)/test.stamp
+	cmake --preset $*-check -B $(BUILD)/$*-check --log-level=WARNING
+	$(call compile,$(BUILD)/$*-check,shapelane_cli shapelane_tests races_tests tensorrt_plugin_tests runtimes)
+	$(PYTHON) tests/make_models.py $(BUILD)/$*-check/test-models
+	GTEST_BRIEF=1 ctest --test-dir $(BUILD)/$*-check --verbose
 
 # Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
 define sanitized
