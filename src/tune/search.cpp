@@ -16,7 +16,7 @@ using Fate = Candidate::Fate;
 constexpr double least_noise = 0.03;
 constexpr double most_noise = 0.10;
 /// The speed-up that counts as a gain after so many turns of a playoff, if it won them all.
-constexpr auto least_gain = std::to_array({2.0, 1.4, 1.15, 1 + least_noise});
+constexpr auto least_gain = std::to_array({3.0, 2.0, 1.4, 1 + least_noise});
 /// No climb makes up for a start that is this many times slower.
 constexpr double hopeless = 1.5;
 
@@ -257,7 +257,8 @@ std::size_t Search::play_off(std::size_t challenger) {
     return playoff.speedup >= least_gain.at(ratios.size()) &&
            std::ranges::all_of(ratios, [](double ratio) { return ratio > 1; });
   };
-  while (!is_won() && ratios.size() + 1 < least_gain.size()) {
+  // Other work on the machine can halve one figure, so a good first turn does not end it.
+  for (const bool is_clear = is_won(); !is_clear && ratios.size() + 1 < least_gain.size();) {
     const Outcome theirs = time(candidates_.front().recipe, false);
     const Outcome ours = time(candidates_[challenger].recipe, false);
     if (theirs.ending != Ending::finished || ours.ending != Ending::finished) {
