@@ -85,18 +85,18 @@ std::optional<std::size_t> Search::run(const std::vector<Provider>& providers) {
 Search::Index Search::start_on(const Provider& provider) {
   Recipe guess = planner_.first_guess(provider);
   const bool is_default = provider == candidates_.front().recipe.provider;
-  Index start = attempt(guess, is_default && beats(0, {}) ? Index(0) : Index());
+  Index start = attempt(guess, is_default && is_in_the_running(0) ? Index(0) : Index());
   if (start && candidates_[*start].fate == Fate::wrong && provider.name() == "cuda") {
     guess.provider = with_option(provider, "use_tf32", "0");
     start = attempt(guess);
   }
-  if (!beats(start, {}) && !is_default) {
+  if (!is_in_the_running(start) && !is_default) {
     start = attempt({guess.provider});
   }
   if (is_default && !beats(start, 0)) {
     start = 0;
   }
-  return beats(start, {}) ? start : Index();
+  return is_in_the_running(start) ? start : Index();
 }
 
 std::size_t Search::climb(std::size_t best, const Provider& provider) {
@@ -131,8 +131,8 @@ std::size_t Search::apply(const std::vector<Change>& changes, std::size_t best) 
 /// Buckets by measured cost are the better founded, so they stay unless they prove slower.
 std::size_t Search::measure_buckets(std::size_t best) {
   Recipe recipe = candidates_[best].recipe;
-  SessionOptions options = planner_.options_for(recipe);
-  if (recipe.bucket_count == 0 || !brief_.given.options.buckets.empty() || !has_time() ||
+  const SessionOptions& given = brief_.given.options;
+  if (recipe.bucket_count == 0 || !given.buckets.empty() || !has_time() ||
       habit_of(recipe.provider) == Habit::engine_profiles) {
     return best;
   }
@@ -141,9 +141,9 @@ std::size_t Search::measure_buckets(std::size_t best) {
   order.elements = recipe.merge ? planner_.budget_of(recipe) : 0;
   const Outcome outcome =
       workshop_.carry_out(order, {rewriter_.file_of(recipe),
-                                  {.providers = options.providers,
-                                   .outputs = options.outputs,
-                                   .custom_op_libraries = options.custom_op_libraries}});
+                                  {.providers = {recipe.provider},
+                                   .outputs = given.outputs,
+                                   .custom_op_libraries = given.custom_op_libraries}});
   if (outcome.ending != Ending::finished) {
     host_.say("costs by size are not measured: " + outcome.trouble);
     return best;
@@ -153,7 +153,7 @@ std::size_t Search::measure_buckets(std::size_t best) {
   if (tried == best) {
     candidates_[best].recipe = recipe;
   }
-  return beats(tried, {}) && !beats(best, tried) ? *tried : best;
+  return is_in_the_running(tried) && !beats(best, tried) ? *tried : best;
 }
 
 /// Nothing if there is no time for it.
@@ -223,14 +223,16 @@ void Search::judge(Candidate& candidate, const Outcome& outcome, Index parent) c
   }
 }
 
-/// A candidate over a limit is a step on the way, so the one that is least over counts as better.
+/// A candidate over a limit is a step on the way.
+bool Search::is_in_the_running(Index index) const {
+  return index &&
+         (candidates_[*index].fate == Fate::sound || candidates_[*index].fate == Fate::over_limit);
+}
+
+/// The one that is least over a limit counts as better, and then the faster.
 bool Search::beats(Index challenger, Index holder) const {
-  const auto counts = [&](Index index) {
-    return index && (candidates_[*index].fate == Fate::sound ||
-                     candidates_[*index].fate == Fate::over_limit);
-  };
-  if (!counts(challenger) || !counts(holder)) {
-    return counts(challenger);
+  if (!is_in_the_running(challenger) || !is_in_the_running(holder)) {
+    return is_in_the_running(challenger);
   }
   const Candidate& a = candidates_[*challenger];
   const Candidate& b = candidates_[*holder];

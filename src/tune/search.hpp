@@ -57,6 +57,7 @@ class Search {
   Index attempt(const Recipe& recipe, Index parent = {});
   Outcome time(const Recipe& recipe, bool with_checks);
   void judge(Candidate& candidate, const Outcome& outcome, Index parent) const;
+  bool is_in_the_running(Index index) const;
   bool beats(Index challenger, Index holder) const;
   bool has_time() const;
   bool needs_playoff(Index best) const;
