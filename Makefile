@@ -171,8 +171,7 @@ $(LINTER)/fetched: tools/fetch.py | configure
 	$(PYTHON) tools/fetch.py linter $(LINTER)
 	touch $@
 
-$(call models,resnet50 whisper-encoder): | $(VENV)/test.stamp
-$(DERIVED_MODELS): | $(VENV)/test.stamp $(VENV)/bench.stamp
+$(call models,resnet50 whisper-encoder) $(DERIVED_MODELS): | $(VENV)/test.stamp
 $(MODELS)/traffic/paragraphs.txt: | $(VENV)/test.stamp
 	$(PYTHON) tools/traffic.py $@
 $(MODELS)/%/model.onnx: | $(VENV)/demo.stamp
