@@ -11,6 +11,8 @@ LINTER := $(BUILD)/deps/linter
 MODELS := $(BUILD)/models
 SANITIZED := $(BUILD)/sanitize
 BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*.cpp))) python_overhead python_map
+WITH_PYTHON := -DSHAPELANE_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
+SAME_DOWNLOADS := -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
 comma := ,
 PYTHON_CUDA := $(if $(wildcard $(BUILD)/lib/shapelane/cuda),$(BUILD)/python-cuda)
 CPP_FILES = $(shell find benchmarks cli examples include python serve src tests -name '*.[ch]pp')
@@ -41,8 +43,7 @@ archive: configure ## Pack the same into build/shapelane-VERSION-PLATFORM.tar.gz
 	cd $(BUILD) && cpack
 
 configure-python: $(VENV)/python.stamp
-	cmake -S . -B $(BUILD) --log-level=WARNING -DSHAPELANE_BUILD_PYTHON=ON \
-	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
+	cmake -S . -B $(BUILD) --log-level=WARNING $(WITH_PYTHON)
 
 python: configure-python ## Build the Python package into build/python, for PYTHONPATH
 	$(call compile,$(BUILD),shapelane_python shapelane_cli)
@@ -111,8 +112,7 @@ test-windows test-arm64 test-clang: test-%: $(VENV)/test.stamp
 # Builds the targets $(3) in the folder $(1), with the sanitizers $(2).
 define sanitized
 	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=$(2) -DSHAPELANE_PRECOMPILE=ON \
-	  -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
+	  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DSHAPELANE_SANITIZE=$(2) $(SAME_DOWNLOADS)
 	$(call compile,$(1),$(3))
 	$(PYTHON) tests/make_models.py $(1)/test-models
 endef
@@ -137,12 +137,14 @@ bench: python $(PYTHON_CUDA) $(call models,minilm minilm-quantized piper resnet5
 	  echo "== $$name"; PYTHONPATH=$(BUILD)/python:$(PYTHON_CUDA) $$program $(BUILD) || failed=1; \
 	done; exit $$failed
 
-lint: configure-python $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format, ruff, mypy and clang-tidy
+lint: $(VENV)/python.stamp $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format, ruff, mypy and clang-tidy
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
-	@echo $(filter-out %_windows.cpp %.hpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(LINTER)/bin/clang-tidy -p $(BUILD) --quiet
+	cmake -S . -B $(BUILD)/lint --log-level=WARNING $(CMAKE_FLAGS) -DSHAPELANE_UNITY=OFF \
+	  $(WITH_PYTHON) $(SAME_DOWNLOADS)
+	@echo $(filter-out %_windows.cpp %.hpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(LINTER)/bin/clang-tidy -p $(BUILD)/lint --quiet
 
 lint-windows: configure $(LINTER)/fetched ## Run clang-tidy on the code for Windows; needs MinGW
 	$(LINTER)/bin/clang-tidy --quiet $(filter %_windows.cpp,$(CPP_FILES)) -- -std=c++20 \

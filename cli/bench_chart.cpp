@@ -9,7 +9,7 @@
 namespace shapelane::cli {
 namespace {
 
-constexpr std::size_t rows = 11;
+constexpr std::size_t chart_rows = 11;
 constexpr std::size_t columns = 61;
 
 /// A logarithmic scale that spans one key's values on both sides.
@@ -45,8 +45,8 @@ class Axis {
 
 std::string bench_chart(const Json& loads) {
   const Axis x(loads, "requests_per_second", columns);
-  const Axis y(loads, "p99_ms", rows);
-  std::vector<std::string> grid(rows);
+  const Axis y(loads, "p99_ms", chart_rows);
+  std::vector<std::string> grid(chart_rows);
   const auto plot = [&](const Json& side, char mark) {
     std::string& row = grid[y.cell_of(side)];
     const std::size_t column = x.cell_of(side);
@@ -59,8 +59,8 @@ std::string bench_chart(const Json& loads) {
   }
 
   std::string text = "p99 (ms)   o shapelane   x plain ORT   # both\n";
-  for (std::size_t row = rows; row-- > 0;) {
-    text += fmt::format("{:>8} |{}\n", row % (rows / 2) == 0 ? y.label(row) : "", grid[row]);
+  for (std::size_t row = chart_rows; row-- > 0;) {
+    text += fmt::format("{:>8} |{}\n", row % (chart_rows / 2) == 0 ? y.label(row) : "", grid[row]);
   }
   constexpr std::size_t third = columns / 3;
   return text + fmt::format("{:>10}{:-<{}}\n", '+', "", columns) +

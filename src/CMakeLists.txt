@@ -18,6 +18,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
      core/*.cpp runtime/*.cpp cache/*.cpp padding/*.cpp providers/*.cpp batching/*.cpp
      session/*.cpp compare/*.cpp)
 add_library(shapelane_objects OBJECT ${library_sources})
+# Every provider gives its parts the same names, and this folder holds two.
+set_source_files_properties(providers/tensorrt/rtx.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(shapelane_objects
   PRIVATE SHAPELANE_BUILDING SHAPELANE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::headers

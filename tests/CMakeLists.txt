@@ -18,14 +18,14 @@ add_dependencies(shapelane_tests custom_op)
 target_compile_definitions(shapelane_tests
   PRIVATE CUSTOM_OP_FILE="$<TARGET_FILE_NAME:custom_op>" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 # Optimising the tests themselves only makes them slower to build.
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(shapelane_tests PRIVATE -O0)
 target_link_libraries(shapelane_tests
   PRIVATE shapelane_objects shapelane_tune GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND shapelane_tests)
 
 # Apart, so that ThreadSanitizer's build needs no other test.
 add_executable(races_tests races/races_test.cpp helpers.cpp)
-set_source_files_properties(races/races_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(races_tests PRIVATE -O0)
 target_link_libraries(races_tests PRIVATE shapelane_objects GTest::gmock GTest::gtest_main)
 add_test(NAME races COMMAND races_tests)
 

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t first_checks = 3;
 constexpr std::size_t first_junk_checks = 8;
 constexpr std::size_t first_places = 16;
-constexpr std::size_t most_buckets = 4096;
+constexpr std::size_t most_judged_buckets = 4096;
 constexpr double share_for_samples = 0.01;
 
 /// Evidence is kept for shapes this near, however finely the batcher sorts them.
@@ -172,7 +172,7 @@ void Evidence::record(const Batch& batch, const Needs& needs,
     distinct.emplace(digest_of(*batch.jobs()[job]), job);
   }
   const std::lock_guard lock(mutex_);
-  if (buckets_.size() == most_buckets) {
+  if (buckets_.size() == most_judged_buckets) {
     buckets_.clear();
   }
   Bucket& bucket = buckets_[key_of(batch, layout_)];

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view target_word = "extra_memory_target";
 
-[[noreturn]] void refuse(std::string_view what) {
+[[noreturn]] void refuse_syntax(std::string_view what) {
   fail(ErrorCode::bad_setup, what,
        "write NAME=MIN:OPT:MAX or NAME=SIZE, with commas between: batch=1:8:64,length=128\n"
        "or, by input: x=shape(1x3:2x3:4x3),size=values(1:4:8)");
@@ -44,7 +44,7 @@ std::string take_name(std::string_view& text) {
     text.remove_prefix(end);
   }
   if (!text.starts_with('=')) {
-    refuse(fmt::format("{} has no '='", quote(name)));
+    refuse_syntax(fmt::format("{} has no '='", quote(name)));
   }
   text.remove_prefix(1);
   return name;
@@ -54,7 +54,7 @@ std::string take_name(std::string_view& text) {
 std::array<std::string_view, 3> three_parts(std::string_view text, std::string_view of_what) {
   const std::vector<std::string_view> parts = split(text, ':');
   if (parts.size() != 1 && parts.size() != 3) {
-    refuse(fmt::format("{} has {} {}, not 1 or 3", quote(text), parts.size(), of_what));
+    refuse_syntax(fmt::format("{} has {} {}, not 1 or 3", quote(text), parts.size(), of_what));
   }
   return {parts.front(), parts[parts.size() / 2], parts.back()};
 }
@@ -65,7 +65,7 @@ Range parse_range(std::string_view text) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const std::optional<std::int64_t> size = parse_integer(parts[i]);
     if (!size) {
-      refuse(fmt::format("{} is not a whole number", quote(parts[i])));
+      refuse_syntax(fmt::format("{} is not a whole number", quote(parts[i])));
     }
     range.*range_points[i] = *size;
   }

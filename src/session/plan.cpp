@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr int format_version = 1;
 
-[[noreturn]] void refuse(std::string_view what, std::string_view hint = {}) {
+[[noreturn]] void refuse_plan(std::string_view what, std::string_view hint = {}) {
   fail(ErrorCode::bad_setup, what, hint);
 }
 
@@ -30,13 +30,13 @@ Json parse(std::string_view text) {
   std::vector<std::set<std::string>> open_objects;
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
     if (std::cmp_greater(depth, limits::plan_nesting)) {
-      refuse(fmt::format("it is nested deeper than the limit of {}", limits::plan_nesting));
+      refuse_plan(fmt::format("it is nested deeper than the limit of {}", limits::plan_nesting));
     }
     // Each value ends in exactly one of these.
     if ((event == Json::parse_event_t::value || event == Json::parse_event_t::object_end ||
          event == Json::parse_event_t::array_end) &&
         ++values > limits::plan_values) {
-      refuse(fmt::format("it has more values than the limit of {}", limits::plan_values));
+      refuse_plan(fmt::format("it has more values than the limit of {}", limits::plan_values));
     }
     if (event == Json::parse_event_t::object_start) {
       open_objects.emplace_back();
@@ -44,7 +44,7 @@ Json parse(std::string_view text) {
       open_objects.pop_back();
     } else if (event == Json::parse_event_t::key &&
                !open_objects.back().insert(value.get<std::string>()).second) {
-      refuse(fmt::format("the key {} is given twice", quote(value.get<std::string>())));
+      refuse_plan(fmt::format("the key {} is given twice", quote(value.get<std::string>())));
     }
     return true;
   };
@@ -52,14 +52,14 @@ Json parse(std::string_view text) {
     return Json::parse(text, watch, true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
-    refuse(printable(what.substr(what.find("] ") + 2)), "a plan is JSON, saved as UTF-8");
+    refuse_plan(printable(what.substr(what.find("] ") + 2)), "a plan is JSON, saved as UTF-8");
   }
 }
 
 /// `json`, which `what` refers to, if it is of the same JSON type as `example`.
 const Json& expect(const Json& json, const Json& example, std::string_view what) {
   if (std::string_view(json.type_name()) != example.type_name()) {
-    refuse(
+    refuse_plan(
         fmt::format("{} must be of type {}, not {}", what, example.type_name(), json.type_name()));
   }
   return json;
@@ -73,7 +73,8 @@ Json with_defaults(const Json& given, Json defaults, std::string_view what) {
       for (const auto& known : defaults.items()) {
         keys.push_back(known.key());
       }
-      refuse(fmt::format("{} has no key {}", what, quote(item.key())), suggest(item.key(), keys));
+      refuse_plan(fmt::format("{} has no key {}", what, quote(item.key())),
+                  suggest(item.key(), keys));
     }
     Json& value = defaults[item.key()];
     value = value.is_null() ? item.value() : expect(item.value(), value, quote(item.key()));
@@ -93,7 +94,7 @@ std::int64_t whole_number(const Json& json, std::string_view what) {
   // Some writers make 2.0 of every 2.
   const auto number = parse_integer(fmt::to_string(expect(json, 0, what).get<double>()));
   if (!number) {
-    refuse(fmt::format("{} must be a whole number, not {}", what, json.dump()));
+    refuse_plan(fmt::format("{} must be a whole number, not {}", what, json.dump()));
   }
   return *number;
 }
@@ -112,7 +113,7 @@ OptionMap read_options(const Json& object) {
       text = fmt::to_string(value.get<double>());
     }
     if (value.is_null() || value.is_structured() || text.find('\0') != std::string::npos) {
-      refuse(fmt::format("option {} must be text, a number or a boolean", quote(item.key())));
+      refuse_plan(fmt::format("option {} must be text, a number or a boolean", quote(item.key())));
     }
     options[item.key()] = std::move(text);
   }
@@ -149,7 +150,7 @@ Json write_provider(const Provider& provider,
   if (provider.name() != "auto") {
     for (const Option& option : find_backend(provider.name()).options) {
       if (option.values.is_pointer && provider.options().contains(option.name)) {
-        refuse(fmt::format("a plan cannot hold the pointer in option {}", quote(option.name)));
+        refuse_plan(fmt::format("a plan cannot hold the pointer in option {}", quote(option.name)));
       }
     }
   }
@@ -208,12 +209,12 @@ Json write_plan(const Plan& plan, const fs::path& folder) {
 
 Plan read_plan(const Json& given, const fs::path& folder) {
   if (!expect(given, Json::object(), "a plan").contains("version")) {
-    refuse("it has no 'version'", fmt::format("add \"version\": {}", format_version));
+    refuse_plan("it has no 'version'", fmt::format("add \"version\": {}", format_version));
   }
   if (expect(given["version"], format_version, "'version'") != format_version) {
-    refuse(fmt::format("it has version {}, but this release reads version {}",
-                       given["version"].dump(), format_version),
-           "use the release that wrote it, or a later one");
+    refuse_plan(fmt::format("it has version {}, but this release reads version {}",
+                            given["version"].dump(), format_version),
+                "use the release that wrote it, or a later one");
   }
   const Json json = with_defaults(given, write_plan({}, folder), "a plan");
   const auto read_path = [&](const std::string& text) {
@@ -221,7 +222,7 @@ Plan read_plan(const Json& given, const fs::path& folder) {
   };
   Plan plan{.model = read_path(json["model"].get<std::string>())};
   if (plan.model.empty()) {
-    refuse("it names no 'model'");
+    refuse_plan("it names no 'model'");
   }
   plan.original = read_path(json["original"].get<std::string>());
   plan.notes = strings_at(json, "notes");
@@ -305,7 +306,7 @@ Plan Plan::load(const fs::path& file) {
 
 void Plan::save(const fs::path& file) const {
   if (model.empty()) {
-    refuse("a plan needs the path of its model");
+    refuse_plan("a plan needs the path of its model");
   }
   require_writable(file);
   write_whole(file, dump(write_plan(*this, fs::absolute(file).parent_path())));
