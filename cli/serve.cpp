@@ -21,6 +21,7 @@ std::string read_token(const ServeFlags& flags) {
   std::string source = "SHAPELANE_TOKEN";
   if (flags.token_file) {
     text = os::MappedFile(path_from_utf8(*flags.token_file), ErrorCode::bad_setup).bytes();
+    text->erase(0, text->starts_with("\xEF\xBB\xBF") ? 3 : 0);  // A byte-order mark.
     source = quote(*flags.token_file);
   }
   if (!text) {
@@ -31,7 +32,8 @@ std::string read_token(const ServeFlags& flags) {
       !std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; })) {
     fail(ErrorCode::bad_setup,
          fmt::format("{} must hold a token: one word of 1 to {} ASCII characters", source,
-                     limits::name_bytes));
+                     limits::name_bytes),
+         flags.token_file ? "save that word alone, as UTF-8" : "");
   }
   return std::string(token);
 }

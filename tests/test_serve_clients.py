@@ -254,7 +254,7 @@ def test_without_a_token_web_pages_are_refused(serve):
 
 @pytest.mark.parametrize("in_file", [False, True])
 def test_a_token_guards_all_but_health(serve, in_file):
-    Path("token").write_text("s3cret\n")
+    Path("token").write_text("s3cret\r\n", encoding="utf-8-sig")
     variables = os.environ | {"SHAPELANE_TOKEN": "other" if in_file else "s3cret"}
     server = serve(*["--token-file", "token"] * in_file, env=variables)
     for wrong in ["", "Bearer", "Bearer s3cre", "Bearer s3crets3cret", "Bearer other", "s3cret"]:
