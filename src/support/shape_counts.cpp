@@ -67,10 +67,7 @@ Shape read_shape(const Json& json, const TensorInfo& input) {
   for (const Json& size : json) {
     shape.push_back(whole_number(size, "a size"));
   }
-  const auto allows = [](const Dimension& axis, std::int64_t size) {
-    return axis.size.value_or(size) == size;
-  };
-  if (input.shape && !std::ranges::equal(*input.shape, shape, allows)) {
+  if (!allows(input, shape)) {
     refuse(fmt::format("it has {} for input {}, which is {}", describe(shape), quote(input.name),
                        describe(input)),
            "it may be another model's");
@@ -126,6 +123,13 @@ ShapeCounts parse(std::string_view text, std::span<const TensorInfo> inputs) {
 }
 
 }  // namespace
+
+bool allows(const TensorInfo& input, const Shape& shape) {
+  return !input.shape ||
+         std::ranges::equal(*input.shape, shape, [](const Dimension& axis, std::int64_t size) {
+           return axis.size.value_or(size) == size;
+         });
+}
 
 void ShapeCounts::add(const Shapes& shapes, std::uint64_t count) {
   if (count > 0) {

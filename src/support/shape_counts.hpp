@@ -16,6 +16,9 @@ namespace shapelane {
 /// A shape for each of a model's inputs; unset for an input that is left out.
 using Shapes = std::vector<std::optional<Shape>>;
 
+/// Whether the shape has the rank and the fixed sizes that the model declares.
+bool allows(const TensorInfo& input, const Shape& shape);
+
 /// How often each combination of shapes has come, in bounded space. This is what a shape log holds.
 ///
 /// Past `most_kept` combinations, rare ones are folded into each other by lot. That keeps the

@@ -26,13 +26,6 @@ struct Seen {
   std::optional<std::size_t> sample{};
 };
 
-bool allows(const TensorInfo& input, const Shape& shape) {
-  return !input.shape ||
-         std::ranges::equal(*input.shape, shape, [](const Dimension& axis, std::int64_t size) {
-           return axis.size.value_or(size) == size;
-         });
-}
-
 double bytes_in(const Model& model, const Shapes& shapes) {
   double bytes = 0;
   for (std::size_t input = 0; input < shapes.size(); ++input) {
