@@ -4,22 +4,26 @@
 #include <cmath>
 
 #include "core/model.hpp"
+#include "providers/cuda/attention.hpp"
 #include "support/os.hpp"
+#include "support/text.hpp"
 
 namespace shapelane::tune {
 namespace {
 
-/// As `sdpa_kernel` counts them: all attention kernels but cuDNN's.
-constexpr std::size_t without_cudnn = 23;
-
-Provider replacing(const Provider& provider, const std::string& key, const std::string& value) {
+/// `provider` with its checked options edited.
+Provider edited(const Provider& provider, const std::function<void(OptionMap&)>& edit) {
   OptionMap options = provider.options();
-  options[key] = value;
+  edit(options);
   Provider changed(provider.name(), options);
   for (const auto& [raw_key, raw_value] : provider.raw_options()) {
     changed = changed.with_raw_option(raw_key, raw_value);
   }
   return changed;
+}
+
+Provider replacing(const Provider& provider, const std::string& key, const std::string& value) {
+  return edited(provider, [&](OptionMap& options) { options[key] = value; });
 }
 
 bool sets(const Provider& provider, const std::string& key) {
@@ -28,10 +32,11 @@ bool sets(const Provider& provider, const std::string& key) {
 
 /// Gathers the changes for one provider, as the user gave it.
 struct List {
-  void option(const char* key, std::size_t value) {
+  template <class Value>
+  void option(const char* key, Value value) {
     if (!sets(given, key)) {
       changes.push_back({[key, value](Recipe& recipe) {
-        recipe.provider = replacing(recipe.provider, key, std::to_string(value));
+        recipe.provider = replacing(recipe.provider, key, fmt::to_string(value));
       }});
     }
   }
@@ -73,11 +78,13 @@ std::vector<Change> kernel_changes(const Brief& brief, const Model& model,
     // Each form of the mask with the kernels that suit it. The first holds for any mask.
     list.changes.push_back({[](Recipe& recipe) {
       recipe.rewrite = {.fuse = true, .to_half = true};
-      recipe.provider = with_option(recipe.provider, "sdpa_kernel", std::to_string(without_cudnn));
+      recipe.provider = with_option(recipe.provider, "sdpa_kernel", cuda::attention_without_cudnn);
     }});
     list.changes.push_back({[provider](Recipe& recipe) {
       recipe.rewrite = {.fuse = true, .to_half = true, .by_lengths = true};
-      recipe.provider = provider;
+      if (!sets(provider, "sdpa_kernel")) {
+        recipe.provider = edited(recipe.provider, [](OptionMap& all) { all.erase("sdpa_kernel"); });
+      }
     }});
   }
   if ((name == "cuda" || name == "tensorrt-rtx") && may_narrow && is_original) {
@@ -94,7 +101,7 @@ std::vector<Change> kernel_changes(const Brief& brief, const Model& model,
     list.option("fuse_conv_bias", 1);
   }
   if (name == "cuda" && has_any(model, {"Softmax", "Attention", "MultiHeadAttention"})) {
-    list.option("sdpa_kernel", without_cudnn);
+    list.option("sdpa_kernel", cuda::attention_without_cudnn);
   }
   return list.changes;
 }

@@ -29,9 +29,9 @@ Fate fate_of(Ending ending) {
 
 /// Equal for recipes that come to the same setup.
 std::string identity_of(const Recipe& recipe, const SessionOptions& options) {
-  return fmt::format("{} {} {} {} {} {}", recipe.provider.name(), recipe.provider.options(),
-                     recipe.rewrite.name(), options.batch, options.batch_budget.value_or(0),
-                     options.buckets);
+  return fmt::format("{} {} {} {} {} {} {}", recipe.provider.name(), recipe.provider.options(),
+                     recipe.provider.raw_options(), recipe.rewrite.name(), options.batch,
+                     options.batch_budget.value_or(0), options.buckets);
 }
 
 }  // namespace

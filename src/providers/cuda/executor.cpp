@@ -5,6 +5,7 @@
 #include <future>
 
 #include "core/weights.hpp"
+#include "providers/cuda/attention.hpp"
 #include "providers/cuda/worker.hpp"
 #include "runtime/ort_errors.hpp"
 #include "support/text.hpp"
@@ -31,11 +32,7 @@ std::vector<Gpu> chosen_gpus(const Settings& settings) {
   return gpus;
 }
 
-/// On Hopper, ONNX Runtime 1.32 gives 16-bit attention to cuDNN, whose kernels are the fastest but
-/// take some 60 ms to compile for each new shape. So only lanes use them, and the rest of the work
-/// goes to a stand-in that has these other kernels.
-constexpr const char* attention_without_cudnn = "23";
-
+/// Only lanes use cuDNN's attention, and the rest of the work goes to a stand-in without it.
 bool needs_stand_in(const Setup& setup, const Settings& settings) {
   const auto attends = [](const Graph::Node& node) {
     return node.op.ends_with("Attention") || node.op == "Softmax";
