@@ -257,22 +257,42 @@ def test_a_fused_model_is_kept_beside_a_plan_that_needs_no_python(shapelane, mon
     assert "differs" in shapelane("compare", "plan.json", "samples", status=1).stdout
 
 
-def test_the_real_rewriter_fuses_minilms_attention_and_keeps_its_signature(shapelane):
+def rewrite_minilm(shapelane, *flags):
+    """Writes half.onnx and a plan for it, and returns the original."""
     source = shapelane.build / "models/minilm/model.onnx"
     script = Path(__file__).parents[1] / "src/tune/rewrite.py"
-    words = [sys.executable, script, source, "half.onnx", "--fuse", "--half", "--gpu"]
+    words = [sys.executable, script, source, "half.onnx", "--fuse", "--half", "--gpu", *flags]
     assert subprocess.check_output(words) == b""
+    Path("plan.json").write_text(
+        json.dumps({"version": 1, "model": "half.onnx", "original": str(source)})
+    )
+    return source
+
+
+def test_the_real_rewriter_fuses_minilms_attention_and_keeps_its_signature(shapelane):
+    source = rewrite_minilm(shapelane)
     fused = onnx.load("half.onnx").graph
     assert [each.op_type for each in fused.node].count("Attention") == 6
     assert TensorProto.FLOAT16 in {weight.data_type for weight in fused.initializer}
     holes = np.int64([[0, 1, 1, 1, 0, 1, 1, 0]])
     np.savez("holes.npz", input_ids=holes + 1000, attention_mask=holes, token_type_ids=holes * 0)
-    Path("plan.json").write_text(
-        json.dumps({"version": 1, "model": "half.onnx", "original": str(source)})
-    )
     shapelane("compare", "plan.json", "holes.npz", "--provider", "cpu", "--tolerance", 5e-3)
     before, after = (shapelane.json("inspect", file) for file in (source, "half.onnx"))
     assert (after["inputs"], after["outputs"]) == (before["inputs"], before["outputs"])
+
+
+def test_a_model_that_counts_its_mask_refuses_one_with_gaps(shapelane):
+    rewrite_minilm(shapelane, "--lengths")
+
+    def request(*rows):
+        mask = np.int64(rows)
+        np.savez("one.npz", input_ids=mask + 1000, attention_mask=mask, token_type_ids=mask * 0)
+        return "plan.json", "one.npz", "--provider", "cpu"
+
+    shapelane("compare", *request([1, 1, 1, 1], [1, 1, 0, 0]), "--tolerance", 5e-3)
+    for row in [0, 0, 1, 1], [1, 0, 1, 0], [0, 0, 0, 0], [1, 2, 0, 0]:
+        refused = shapelane("run", *request([1, 1, 1, 0], row), "-o", "out.npz", status=2)
+        assert "row 1 of input 'attention_mask' is not ones and then zeros" in refused.stderr
 
 
 def test_a_model_that_does_not_repeat_itself_keeps_its_provider_and_graph(shapelane):

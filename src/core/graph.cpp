@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/model.hpp"
 #include "support/limits.hpp"
 #include "support/onnx_fields.hpp"
 #include "support/text.hpp"
@@ -68,9 +69,8 @@ class Reader {
     wire::for_each(message, [&](const Field& field) {
       if (field.number == onnx::model::functions) {
         read_function(field.bytes);
-      } else if (field.number == onnx::model::metadata &&
-                 bytes_at(field.bytes, onnx::entry::key) == outline_mark) {
-        graph_.outline_of = bytes_at(field.bytes, onnx::entry::value);
+      } else if (field.number == onnx::model::metadata) {
+        read_metadata(field.bytes);
       }
     });
     return std::move(graph_);
@@ -102,6 +102,17 @@ class Reader {
       }
     });
     return scope;
+  }
+
+  void read_metadata(std::string_view entry) {
+    const std::string_view key = bytes_at(entry, onnx::entry::key);
+    if (key == outline_mark) {
+      graph_.outline_of = bytes_at(entry, onnx::entry::value);
+    } else if (key.starts_with(length_mask_mark)) {
+      if (const auto input = index_of(graph_.inputs, key.substr(length_mask_mark.size()))) {
+        graph_.length_masks.push_back(*input);
+      }
+    }
   }
 
   void read_function(std::string_view message) {

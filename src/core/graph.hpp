@@ -31,10 +31,14 @@ struct Graph {
   std::map<std::string, std::uint64_t> external_files;
   /// In an outline, which lacks the weights and cannot run: the whole model's fingerprint.
   std::string outline_of;
+  /// The inputs that `tune`'s rewriting has made it take for lengths, by position.
+  std::vector<std::size_t> length_masks;
 };
 
 /// The key of that fingerprint in an outline's metadata.
 constexpr std::string_view outline_mark = "shapelane.outline_of";
+/// The metadata has a key of this and the input's name for each such mask.
+constexpr std::string_view length_mask_mark = "shapelane.length_mask:";
 
 /// Throws `wire::Malformed` unless `bytes` is a whole ONNX model, and `bad_model` past a limit.
 Graph read_graph(std::string_view bytes);

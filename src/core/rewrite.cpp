@@ -136,7 +136,9 @@ std::string outline_of(const Model& model, std::string_view fingerprint) {
     if (field.number == onnx::model::functions) {
       bytes += encode(field.number, replace(field.bytes, onnx::function::node, strip_node));
     } else if (field.number == onnx::model::ir_version ||
-               field.number == onnx::model::opset_import) {
+               field.number == onnx::model::opset_import ||
+               (field.number == onnx::model::metadata &&
+                wire::bytes_at(field.bytes, onnx::entry::key).starts_with(length_mask_mark))) {
       bytes += field.whole;
     }
   });

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/points.hpp"
+#include "session/length_masks.hpp"
 #include "support/elements.hpp"
 #include "support/text.hpp"
 
@@ -215,6 +216,7 @@ Request check_request(const Setup& setup, Device device, const Tensors& inputs,
                       const RunOptions& options) {
   Request request{check_inputs(setup.model, device, inputs), check_outputs(setup, device, options)};
   check_profiles(setup, request);
+  check_length_masks(setup.model, request);
   return request;
 }
 

@@ -4,6 +4,7 @@ Usage: python rewrite.py SOURCE TARGET [--fuse] [--half] [--gpu] [--lengths]
 
 `shapelane tune` runs it, and reads a failure from one line of JSON. Inputs and outputs keep their
 names and types. With --lengths, attention reads only the number of ones in each row of its mask.
+The model's metadata then names that input, so that a session can refuse masks with gaps.
 """
 
 import argparse
@@ -14,9 +15,16 @@ from pathlib import Path
 from typing import Any
 
 MASK = 3  # Among the inputs of Attention. The past and the bias follow it.
+# Where each operator that reads a mask, or counts its ones, takes it.
+MASKS = {"Attention": MASK, "MultiHeadAttention": 4, "EmbedLayerNormalization": 7, "ReduceSum": 0}
 MASKED = -10000
 FAMILIES = ("bert", "vit", "gpt2", "bart")
 LARGEST_SINGLE_FILE = 2**31 - 2**27
+
+
+def mask_of(node: Any) -> str:
+    place = MASKS.get(node.op_type, len(node.input))
+    return str(node.input[place]) if place < len(node.input) else ""
 
 
 def mask_as_bias(model: Any) -> None:
@@ -45,11 +53,25 @@ def mask_as_bias(model: Any) -> None:
 
     biases: dict[str, str] = {}
     for node in model.get_nodes_by_op_type("Attention"):
-        if len(node.input) > MASK and node.input[MASK] and not any(node.input[MASK + 1 :]):
-            mask = node.input[MASK]
+        if (mask := mask_of(node)) and not any(node.input[MASK + 1 :]):
             biases[mask] = biases.get(mask) or bias_of(mask)
             node.input[MASK:] = ["", "", biases[mask]]
     model.prune_graph()
+
+
+def mark_length_masks(model: Any) -> None:
+    producers = model.output_name_to_node()
+    masks = set()
+    for node in model.nodes():
+        counter = producers.get(mask_of(node)) if node.op_type.endswith("Attention") else None
+        if counter and (mask := mask_of(counter)):
+            while mask in producers and producers[mask].op_type == "Cast":
+                mask = producers[mask].input[0]
+            masks.add(mask)
+    for mask in sorted(masks):
+        if not model.find_graph_input(mask):
+            raise ValueError("it computes its own mask, which could not be checked for gaps")
+        model.model.metadata_props.add(key=f"shapelane.length_mask:{mask}")
 
 
 def rewrite(source: Path, target: Path, fuse: bool, half: bool, gpu: bool, lengths: bool) -> None:
@@ -73,7 +95,9 @@ def rewrite(source: Path, target: Path, fuse: bool, half: bool, gpu: bool, lengt
             break
     if fuse and model is original:
         raise ValueError("ONNX Runtime's optimizer finds nothing to fuse")
-    if fuse and half and not lengths:
+    if lengths:
+        mark_length_masks(model)
+    elif fuse and half:
         mask_as_bias(model)
     if half:
         model.convert_float_to_float16(keep_io_types=True)

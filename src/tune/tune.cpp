@@ -6,6 +6,7 @@
 #include <shapelane/runtime.hpp>
 #include <shapelane/session.hpp>
 
+#include "core/model.hpp"
 #include "support/faults.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"
@@ -248,13 +249,15 @@ class Tuner {
 
   void adopt(const Recipe& recipe) {
     const SessionOptions options = planner_.options_for(recipe);
-    inspect(Model(rewriter_.file_of(recipe)), options);
     result_.plan = {rewriter_.keep(recipe), options,
                     recipe.rewrite == Rewrite() ? brief_.given.original : brief_.given.model};
-    if (recipe.rewrite.by_lengths) {
-      remark(
-          "Its attention takes a mask for a length, so any padding that a request brings must be "
-          "at its end.");
+    const Model chosen(result_.plan->model);
+    inspect(chosen, options);
+    for (const std::size_t input : chosen.impl().graph.length_masks) {
+      remark(fmt::format(
+          "Its attention takes {} for a length, so a request is refused unless its padding is at "
+          "the end. A mask that is already on the GPU is not checked for that.",
+          quote(chosen.inputs()[input].name)));
     }
   }
 
