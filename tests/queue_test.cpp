@@ -127,6 +127,20 @@ TEST_F(Queueing, ACancelledRequestEndsOnceAndLetsGoOfItsInputs) {
   EXPECT_EQ(calls, 1);
 }
 
+TEST_F(Queueing, MergedRequestsLetGoOfTheirInputsAndCallbacks) {
+  Router& router = start();
+  const auto memory = std::make_shared<std::array<float, 8>>();
+  std::vector<Pending> held;
+  for (int i = 0; i < 3; ++i) {
+    Tensors request = sequence(4);
+    request["x"] = Tensor::borrow(DataType::float32, {1, 4, 2}, memory.get(), {}, memory);
+    held.push_back(router.submit(std::move(request), {}));
+    held.back().on_done([memory](const Pending& /*ended*/) {});
+  }
+  EXPECT_THAT(batches(), ElementsAre(Shape{3, 4}));
+  EXPECT_EQ(memory.use_count(), 1);
+}
+
 TEST_F(Queueing, ClosingFinishesTheQueueAndFailsThoseWhoWaitForRoom) {
   Router& router = start({.queue_limit = 1});
   const Pending queued = router.submit(sequence(4), {});

@@ -68,6 +68,8 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
     }
   }
   std::vector<std::pair<Ticket, Failure>> refused;
+  std::vector<Husk> husks;
+  husks.reserve(tickets.size());
   bool first_in_line = false;
   Lock lock(mutex_);
   while (threads_.size() < thread_count_ && !closed_) {
@@ -79,6 +81,7 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
     } else {
       first_in_line = first_in_line || queue_.size() == 0;
       enqueue(ticket);
+      husks.push_back(husks_.take());
     }
   }
   lock.unlock();
@@ -237,24 +240,26 @@ void Dispatcher::end(Lock& lock, std::vector<Ticket> tickets) {
   if (more) {
     has_work_.notify_one();
   }
+  std::vector<Husk> husks;
+  husks.reserve(tickets.size());
   {
     const Serving serving(this);
     // All of them end before any callback runs, so that a slow one holds up no answer.
-    std::vector<std::vector<Pending::Impl::Callback>> callbacks;
-    callbacks.reserve(tickets.size());
     for (const Ticket& ticket : tickets) {
       std::optional<Failure> failure = failure_of(ticket->job);
       Tensors outputs = failure ? Tensors() : take_outputs(model_, ticket->job);
-      callbacks.push_back(ticket->end(std::move(outputs), std::move(failure)));
+      husks.push_back(ticket->end(std::move(outputs), std::move(failure)));
     }
     for (std::size_t i = 0; i < tickets.size(); ++i) {
-      for (const Pending::Impl::Callback& callback : callbacks[i]) {
-        call_back(callback, tickets[i]);
-      }
+      call_back(husks[i], tickets[i]);
       tickets[i].reset();
     }
   }
   lock.lock();
+  // A lone ticket may never have been submitted, and then no husk was taken for it.
+  if (husks.size() > 1) {
+    husks_.leave(std::move(husks));
+  }
   --ending_;
   announce_if_drained();
 }

@@ -67,6 +67,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
 
   std::mutex mutex_;
   Queue queue_;
+  Husks husks_;
   std::size_t running_{};
   std::size_t ending_{};
   std::atomic<bool> closed_{};

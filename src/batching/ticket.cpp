@@ -7,23 +7,9 @@
 #include "core/log.hpp"
 
 namespace shapelane {
+namespace {
 
-std::vector<Pending::Impl::Callback> Pending::Impl::end(Tensors outputs,
-                                                        std::optional<Failure> failure) {
-  job = {};
-  inputs.clear();
-  options.buffers.clear();
-  std::unique_lock lock(mutex_);
-  outputs_ = std::move(outputs);
-  failure_ = std::move(failure);
-  ended_ = true;
-  std::vector<Callback> callbacks = std::exchange(callbacks_, {});
-  lock.unlock();
-  signal_.notify_all();
-  return callbacks;
-}
-
-void call_back(const Pending::Impl::Callback& callback, const Ticket& ticket) noexcept {
+void call_and_log(const Pending::Impl::Callback& callback, const Ticket& ticket) noexcept {
   try {
     callback(Pending(ticket));
   } catch (...) {
@@ -31,10 +17,38 @@ void call_back(const Pending::Impl::Callback& callback, const Ticket& ticket) no
   }
 }
 
-void turn_away(const Ticket& ticket, Failure failure) {
-  for (const Pending::Impl::Callback& callback : ticket->end({}, std::move(failure))) {
-    call_back(callback, ticket);
+}  // namespace
+
+Husk Pending::Impl::end(Tensors outputs, std::optional<Failure> failure) {
+  Husk husk{std::exchange(inputs, {}), std::move(job.request), std::move(job.sizes),
+            std::move(job.bucket)};
+  job = {};
+  // A copy lets go of the elements, but unlike a move it does not free the shape.
+  const Tensor nothing;
+  for (auto& [name, input] : husk.inputs) {
+    input = nothing;
   }
+  options.buffers.clear();
+  std::unique_lock lock(mutex_);
+  outputs_ = std::move(outputs);
+  failure_ = std::move(failure);
+  ended_ = true;
+  husk.callbacks = std::exchange(callbacks_, {});
+  lock.unlock();
+  signal_.notify_all();
+  return husk;
+}
+
+void call_back(Husk& husk, const Ticket& ticket) noexcept {
+  for (const Pending::Impl::Callback& callback : husk.callbacks) {
+    call_and_log(callback, ticket);
+  }
+  husk.callbacks.clear();
+}
+
+void turn_away(const Ticket& ticket, Failure failure) {
+  Husk husk = ticket->end({}, std::move(failure));
+  call_back(husk, ticket);
 }
 
 Tensors Pending::get() const {
@@ -71,7 +85,7 @@ void Pending::on_done(std::function<void(const Pending&)> callback) const {
     impl_->callbacks_.push_back(std::move(callback));
     return;
   }
-  call_back(callback, impl_);
+  call_and_log(callback, impl_);
 }
 
 }  // namespace shapelane

@@ -10,6 +10,7 @@
 #include <shapelane/options.hpp>
 #include <shapelane/pending.hpp>
 
+#include "batching/husks.hpp"
 #include "batching/job.hpp"
 
 namespace shapelane {
@@ -24,8 +25,8 @@ class Pending::Impl {
 
   Impl(Tensors given, RunOptions asked) : inputs(std::move(given)), options(std::move(asked)) {}
 
-  /// Lets go of the inputs, and wakes all who wait. Returns the callbacks, for `call_back`.
-  std::vector<Callback> end(Tensors outputs, std::optional<Failure> failure);
+  /// Lets go of the inputs, and wakes all who wait. The husk has the callbacks, for `call_back`.
+  Husk end(Tensors outputs, std::optional<Failure> failure);
   bool has_ended() const { return ended_; }
 
   // These belong to the submitting thread, then to the queue, then to the thread that runs it.
@@ -54,8 +55,8 @@ class Pending::Impl {
 
 using Ticket = std::shared_ptr<Pending::Impl>;
 
-/// Calls a ticket's callback, and logs what it throws.
-void call_back(const Pending::Impl::Callback& callback, const Ticket& ticket) noexcept;
+/// Calls an ended ticket's callbacks, logs what they throw, and lets go of them.
+void call_back(Husk& husk, const Ticket& ticket) noexcept;
 
 /// Ends a ticket that is in no queue with an error, and calls its callbacks.
 void turn_away(const Ticket& ticket, Failure failure);

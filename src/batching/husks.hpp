@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include <shapelane/pending.hpp>
+
+#include "batching/job.hpp"
+
+namespace shapelane {
+
+/// The small blocks that submitting a request has allocated, emptied of all that is the caller's.
+struct Husk {
+  Tensors inputs;
+  Request request;
+  Sizes sizes;
+  Sizes bucket;
+  std::vector<std::function<void(const Pending&)>> callbacks;
+};
+
+/// Carries husks back to the threads that submit, which free one for each new request.
+///
+/// What a worker frees, glibc returns under the lock of the thread that allocated it, and that
+/// thread then cannot keep a GPU fed. What it frees itself, it gets straight back. There are never
+/// more husks than there once were requests in flight. For one thread at a time.
+class Husks {
+ public:
+  /// `batch` must not be empty.
+  void leave(std::vector<Husk> batch) { batches_.push_back(std::move(batch)); }
+
+  /// An empty one, if there is none.
+  Husk take() {
+    if (batches_.empty()) {
+      return {};
+    }
+    Husk husk = std::move(batches_.back().back());
+    batches_.back().pop_back();
+    if (batches_.back().empty()) {
+      batches_.pop_back();
+    }
+    return husk;
+  }
+
+ private:
+  std::vector<std::vector<Husk>> batches_;
+};
+
+}  // namespace shapelane
