@@ -19,7 +19,8 @@ function(shapelane_unite target)
   endif()
 endfunction()
 
-foreach(name IN ITEMS baseline cli io objects python serve support tests tune)
+# Not the helpers in src/support: a program links only those that it uses, and one has windows.h.
+foreach(name IN ITEMS baseline cli io objects python serve tests tune)
   if(TARGET shapelane_${name})
     shapelane_unite(shapelane_${name})
   endif()

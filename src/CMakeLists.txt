@@ -6,8 +6,6 @@ else()
   list(FILTER support_sources EXCLUDE REGEX "_windows.cpp$")
 endif()
 add_library(shapelane_support STATIC ${support_sources})
-# The macros in windows.h must reach no other file.
-set_source_files_properties(support/os_windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(shapelane_support PUBLIC . ../include)
 target_include_directories(shapelane_support
   SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
