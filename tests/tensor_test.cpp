@@ -4,6 +4,7 @@
 #include "support/elements.hpp"
 #include "support/minifloat.hpp"
 #include "support/numeric.hpp"
+#include "support/stretch.hpp"
 
 namespace shapelane::test {
 namespace {
@@ -90,6 +91,22 @@ TEST(Minifloat, EveryCodeSurvivesDecodingAndEncoding) {
         ASSERT_EQ(minifloat::encode(type, value), code) << to_string(type);
       }
     }
+  }
+}
+
+TEST(Stretched, RepeatsValuesButLeavesNoGapsInAMask) {
+  using Values = std::vector<std::int64_t>;
+  for (const DataType type : {DataType::int64, DataType::boolean, DataType::float16}) {
+    const auto stretch = [&](const Values& row, const Shape& shape) {
+      const Tensor result =
+          convert(stretched(convert(Tensor({1, 3}, row), type), shape), DataType::int64);
+      const auto values = result.values<std::int64_t>();
+      return Values(values.begin(), values.end());
+    };
+    EXPECT_EQ(stretch({0, 1, 1}, {1, 5}), (Values{0, 1, 1, 0, 1}));
+    EXPECT_EQ(stretch({1, 0, 1}, {1, 5}), (Values{1, 0, 1, 1, 0}));
+    EXPECT_EQ(stretch({1, 0, 0}, {1, 5}), (Values{1, 1, 1, 1, 1}));
+    EXPECT_EQ(stretch({1, 0, 0}, {2, 2}), (Values{1, 0, 1, 0}));
   }
 }
 

@@ -289,7 +289,10 @@ def test_a_model_that_counts_its_mask_refuses_one_with_gaps(shapelane):
         np.savez("one.npz", input_ids=mask + 1000, attention_mask=mask, token_type_ids=mask * 0)
         return "plan.json", "one.npz", "--provider", "cpu"
 
-    shapelane("compare", *request([1, 1, 1, 1], [1, 1, 0, 0]), "--tolerance", 5e-3)
+    padded = request([1, 1, 1, 1], [1, 1, 0, 0])
+    corners = "--profile", "batch_size=1:2:3,sequence_length=3:4:9"
+    compared = shapelane("compare", *padded, *corners, "--tolerance", 5e-3)
+    assert "profile 1 max" in compared.stdout
     for row in [0, 0, 1, 1], [1, 0, 1, 0], [0, 0, 0, 0], [1, 2, 0, 0]:
         refused = shapelane("run", *request([1, 1, 1, 0], row), "-o", "out.npz", status=2)
         assert "row 1 of input 'attention_mask' is not ones and then zeros" in refused.stderr

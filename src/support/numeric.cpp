@@ -116,6 +116,8 @@ std::string describe_value(DataType type, Code code) {
 
 bool is_number(DataType type) { return is_float(type) || is_integer(type); }
 
+Code code_of_one(DataType type) { return recode(DataType::uint8, 1, type).value_or(0); }
+
 bool identical(const Tensor& a, const Tensor& b) {
   if (a.type() == DataType::string) {
     return std::ranges::equal(a.values<std::string>(), b.values<std::string>());
@@ -144,6 +146,24 @@ double largest_difference(std::size_t count, const PairAt& pair_at) {
   return difference == 0 ? 0 : difference / scale;
 }
 
+/// `code_at` gives an element.
+template <class CodeAt>
+std::optional<std::size_t> first_unlike_a_mask(const Tensor& tensor, const CodeAt& code_at) {
+  const Code one = code_of_one(tensor.type());
+  const auto width = static_cast<std::size_t>(tensor.shape().empty() ? 1 : tensor.shape().back());
+  for (std::size_t first = 0, count = tensor.size(); first < count; first += width) {
+    Code before = one;
+    for (std::size_t i = first; i < first + width; ++i) {
+      const Code code = code_at(i);
+      if (code != before && (code != 0 || i == first)) {
+        return first / width;
+      }
+      before = code;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Tensor convert(const Tensor& tensor, DataType type) {
@@ -167,12 +187,24 @@ Tensor convert(const Tensor& tensor, DataType type) {
 Tensor ones(DataType type, const Shape& shape) {
   Tensor result(type, shape);
   if (is_number(type)) {
-    const Code one = recode(DataType::uint8, 1, type).value_or(0);
+    const Code one = code_of_one(type);
     for (std::size_t i = 0; i < result.size(); ++i) {
       store(result, i, one);
     }
   }
   return result;
+}
+
+std::optional<std::size_t> first_unlike_a_mask(const Tensor& tensor) {
+  if (tensor.type() == DataType::int64) {
+    return first_unlike_a_mask(tensor, [values = tensor.values<std::int64_t>()](std::size_t i) {
+      return static_cast<Code>(values[i]);
+    });
+  }
+  if (!is_number(tensor.type())) {
+    return 0;
+  }
+  return first_unlike_a_mask(tensor, [&](std::size_t i) { return load(tensor, i); });
 }
 
 double relative_error(const Tensor& actual, const Tensor& expected) {

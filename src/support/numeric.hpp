@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
+
 #include <shapelane/tensor.hpp>
 
 namespace shapelane {
@@ -10,6 +13,9 @@ Tensor convert(const Tensor& tensor, DataType type);
 
 /// Ones (or empty strings): as an index, a mask, a size or a divisor, one does the least harm.
 Tensor ones(DataType type, const Shape& shape);
+
+/// The first row of a host tensor that is not a mask padded at the end: ones, and then any zeros.
+std::optional<std::size_t> first_unlike_a_mask(const Tensor& tensor);
 
 /// The largest difference between two host tensors, over the largest finite expected magnitude.
 /// Infinite where types, shapes, non-finite values or anything but floats differ.

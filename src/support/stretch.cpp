@@ -12,7 +12,8 @@ Tensor stretched(const Tensor& source, const Shape& shape) {
     return source;
   }
   const DataType type = source.type();
-  if (source.size() == 0 || type == DataType::string || bits_of(type) < 8) {
+  if (source.size() == 0 || type == DataType::string || bits_of(type) < 8 ||
+      (shape.back() > source.shape().back() && !first_unlike_a_mask(source))) {
     return ones(type, shape);
   }
   Tensor result(type, shape);
