@@ -68,7 +68,7 @@ void Dispatcher::submit(std::span<const Ticket> tickets) {
     }
   }
   std::vector<std::pair<Ticket, Failure>> refused;
-  std::vector<Husk> husks;
+  std::vector<Husk> husks;  // Freed on this thread, once the lock is released.
   husks.reserve(tickets.size());
   bool first_in_line = false;
   Lock lock(mutex_);

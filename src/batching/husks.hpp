@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <vector>
 
@@ -33,16 +34,17 @@ class Husks {
     if (batches_.empty()) {
       return {};
     }
-    Husk husk = std::move(batches_.back().back());
-    batches_.back().pop_back();
-    if (batches_.back().empty()) {
-      batches_.pop_back();
+    Husk husk = std::move(batches_.front().back());
+    batches_.front().pop_back();
+    if (batches_.front().empty()) {
+      batches_.pop_front();
     }
     return husk;
   }
 
  private:
-  std::vector<std::vector<Husk>> batches_;
+  /// The oldest is emptied first, so that only one holds on to room that it no longer uses.
+  std::deque<std::vector<Husk>> batches_;
 };
 
 }  // namespace shapelane
