@@ -12,7 +12,7 @@ namespace shapelane::cli {
 namespace {
 
 /// Each file waits to be flushed, and a file system flushes several in the time of one.
-constexpr int thread_count = 4;
+constexpr int writer_threads = 4;
 constexpr std::size_t most_unwritten_bytes = std::size_t{32} << 20U;
 
 }  // namespace
@@ -28,7 +28,7 @@ void write_answer(const std::filesystem::path& file, const Tensors& outputs) {
 }
 
 AnswerWriter::AnswerWriter() {
-  for (int i = 0; i < thread_count; ++i) {
+  for (int i = 0; i < writer_threads; ++i) {
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
 }

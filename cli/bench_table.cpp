@@ -15,7 +15,7 @@ struct Row {
   double scale;
 };
 
-constexpr auto rows = std::to_array<Row>({
+constexpr auto bench_rows = std::to_array<Row>({
     {"load (ms)", "load_ms", 1},
     {"first request (ms)", "first_request_ms", 1},
     {"median (ms)", "p50_ms", 1},
@@ -35,7 +35,7 @@ std::string agreement(double error) {
 std::string one_caller_table(const Json& results) {
   constexpr std::string_view line = "{:<24}{:>12}{:>12}\n";
   std::string text = fmt::format(line, "", "shapelane", "plain ORT");
-  for (const Row& row : rows) {
+  for (const Row& row : bench_rows) {
     const Json& ours = results["shapelane"][row.key];
     if (!ours.is_null()) {
       text += fmt::format(line, row.label, figure(ours.get<double>() * row.scale),

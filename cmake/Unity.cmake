@@ -12,11 +12,8 @@ function(shapelane_unite target)
     set_source_files_properties("${file}" TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  if(NOT MSVC)
-    # Both would take one file's private names for a header's.
-    target_compile_options(${target}
-      PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  endif()
+  # This warning would take one file's private names for a header's.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # Not the helpers in src/support: a program links only those that it uses, and one has windows.h.
