@@ -16,6 +16,7 @@ SAME_DOWNLOADS := -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
 comma := ,
 PYTHON_CUDA := $(if $(wildcard $(BUILD)/lib/shapelane/cuda),$(BUILD)/python-cuda)
 CPP_FILES = $(shell find benchmarks cli examples include python serve src tests -name '*.[ch]pp')
+LOSES_WAKE_UPS := <(barrier|latch|semaphore)>|condition_variable_any|stop_callback
 models = $(foreach name,$(1),$(MODELS)/$(name)/model.onnx)
 DERIVED_MODELS = $(call models,minilm-fp16 bert-base bert-base-fp16 resnet50-fp16)
 compile = cmake --build $(1) --parallel $(JOBS) --target $(2)
@@ -139,6 +140,7 @@ bench: python $(PYTHON_CUDA) $(call models,minilm minilm-quantized piper resnet5
 
 lint: $(VENV)/python.stamp $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format, ruff, mypy and clang-tidy
 	@clang-format --dry-run --Werror $(CPP_FILES)
+	@! grep -nE '$(LOSES_WAKE_UPS)' $(CPP_FILES) || ! echo 'These can hang: see docs/architecture.md'
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy

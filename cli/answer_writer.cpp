@@ -12,7 +12,7 @@ namespace shapelane::cli {
 namespace {
 
 /// Each file waits to be flushed, and a file system flushes several in the time of one.
-constexpr int writer_threads = 4;
+constexpr std::size_t writer_threads = 4;
 constexpr std::size_t most_unwritten_bytes = std::size_t{32} << 20U;
 
 }  // namespace
@@ -27,14 +27,17 @@ void write_answer(const std::filesystem::path& file, const Tensors& outputs) {
   write_npz(file, outputs);
 }
 
-AnswerWriter::AnswerWriter() {
-  for (int i = 0; i < writer_threads; ++i) {
-    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-  }
+AnswerWriter::~AnswerWriter() {
+  const std::lock_guard lock(mutex_);
+  ending_ = true;
+  has_job_.notify_all();
 }
 
 std::future<void> AnswerWriter::write_when_done(const Pending& request,
                                                 std::filesystem::path file) {
+  while (threads_.size() < writer_threads) {
+    threads_.emplace_back([this] { work(); });
+  }
   const auto job = std::make_shared<Job>(Job{.file = std::move(file)});
   std::future<void> written = job->written.get_future();
   request.on_done([this, job](const Pending& done) {
@@ -60,9 +63,13 @@ void AnswerWriter::add(Job job) {
   }
 }
 
-void AnswerWriter::work(const std::stop_token& stop) {
+void AnswerWriter::work() {
   std::unique_lock lock(mutex_);
-  while (has_job_.wait(lock, stop, [this] { return !jobs_.empty(); })) {
+  while (!ending_ || !jobs_.empty()) {
+    if (jobs_.empty()) {
+      has_job_.wait(lock);
+      continue;
+    }
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();

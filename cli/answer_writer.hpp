@@ -20,7 +20,8 @@ void write_answer(const std::filesystem::path& file, const Tensors& outputs);
 /// It must outlive the session, and only the thread that made it may call it.
 class AnswerWriter {
  public:
-  AnswerWriter();
+  /// Writes what is left.
+  ~AnswerWriter();
 
   /// The result throws whatever kept the answer from reaching `file`.
   std::future<void> write_when_done(const Pending& request, std::filesystem::path file);
@@ -33,14 +34,15 @@ class AnswerWriter {
   };
 
   void add(Job job);
-  void work(const std::stop_token& stop);
+  void work();
 
   std::thread::id owner_ = std::this_thread::get_id();
   std::mutex mutex_;
-  std::condition_variable_any has_job_;
+  std::condition_variable has_job_;
   std::condition_variable has_room_;
   std::deque<Job> jobs_;
   std::size_t unwritten_bytes_{};
+  bool ending_ = false;
   std::vector<std::jthread> threads_;
 };
 

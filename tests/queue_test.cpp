@@ -1,7 +1,6 @@
 // The queue's order, limits and endings, on an executor that runs only when the test lets it.
 
 #include <future>
-#include <semaphore>
 
 #include "rig.hpp"
 
@@ -21,7 +20,7 @@ class Queueing : public testing::Test {
       return std::make_unique<Gate>(setup, *this);
     });
     rig_->router().submit(sequence(1), {});
-    entered_.acquire();
+    entered_.get_future().wait();
     return rig_->router();
   }
 
@@ -50,7 +49,9 @@ class Queueing : public testing::Test {
 
     std::vector<Tensor> run(const Request& request) override {
       test_.batches_.push_back(request.inputs[1]->shape());
-      test_.entered_.release();
+      if (test_.batches_.size() == 1) {
+        test_.entered_.set_value();
+      }
       test_.opened_.wait();
       return cpu_->run(request);
     }
@@ -60,7 +61,7 @@ class Queueing : public testing::Test {
     Queueing& test_;
   };
 
-  std::counting_semaphore<> entered_{0};
+  std::promise<void> entered_;
   std::once_flag once_;
   std::promise<void> opener_;
   std::shared_future<void> opened_ = opener_.get_future();

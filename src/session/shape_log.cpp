@@ -32,7 +32,9 @@ std::shared_ptr<void> take_turn(const fs::path& folder) {
 ShapeLog::ShapeLog(const Setup& setup)
     : setup_(setup),
       file_(fs::weakly_canonical(fs::absolute(setup.options.shape_log))),
-      writer_([this](const std::stop_token& stop) { keep_flushing(stop); }) {}
+      writer_([this, end = ending_.get_future()] { keep_flushing(end); }) {}
+
+ShapeLog::~ShapeLog() { ending_.set_value(); }
 
 void ShapeLog::check(const Setup& setup) {
   require_writable(setup.options.shape_log);
@@ -64,14 +66,11 @@ void ShapeLog::flush() {
   }
 }
 
-void ShapeLog::keep_flushing(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any alarm;
-  while (!stop.stop_requested()) {
-    alarm.wait_for(lock, stop, 1min, [] { return false; });
+void ShapeLog::keep_flushing(const std::future<void>& end) {
+  while (end.wait_for(1min) == std::future_status::timeout) {
     flush();
   }
+  flush();
 }
 
 }  // namespace shapelane

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <condition_variable>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -14,6 +14,7 @@ namespace shapelane {
 class ShapeLog {
  public:
   explicit ShapeLog(const Setup& setup);
+  ~ShapeLog();
 
   /// Throws unless the setup's log is new, or one that can be added to.
   static void check(const Setup& setup);
@@ -24,12 +25,13 @@ class ShapeLog {
   void flush();
 
  private:
-  void keep_flushing(const std::stop_token& stop);
+  void keep_flushing(const std::future<void>& end);
 
   const Setup& setup_;
   std::filesystem::path file_;
   std::mutex mutex_;
   ShapeCounts unwritten_;
+  std::promise<void> ending_;
   std::jthread writer_;
 };
 

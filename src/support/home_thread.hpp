@@ -13,11 +13,17 @@ namespace shapelane {
 /// first task. For one caller at a time.
 class HomeThread {
  public:
+  ~HomeThread() {
+    const std::lock_guard lock(mutex_);
+    ending_ = true;
+    posted_.notify_one();
+  }
+
   /// Runs `work` there, waits for it, and throws what it throws.
   void run(const std::function<void()>& work) {
     std::unique_lock lock(mutex_);
     if (!thread_.joinable()) {
-      thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+      thread_ = std::jthread([this] { serve(); });
     }
     task_ = std::packaged_task<void()>(work);
     std::future<void> done = task_.get_future();
@@ -27,16 +33,21 @@ class HomeThread {
   }
 
  private:
-  void serve(const std::stop_token& stop) {
+  void serve() {
     std::unique_lock lock(mutex_);
-    while (posted_.wait(lock, stop, [&] { return task_.valid(); })) {
-      std::exchange(task_, {})();
+    while (!ending_) {
+      if (task_.valid()) {
+        std::exchange(task_, {})();
+      } else {
+        posted_.wait(lock);
+      }
     }
   }
 
   std::mutex mutex_;
-  std::condition_variable_any posted_;
+  std::condition_variable posted_;
   std::packaged_task<void()> task_;
+  bool ending_ = false;
   std::jthread thread_;
 };
 

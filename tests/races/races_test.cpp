@@ -1,8 +1,8 @@
 // Many threads on one session, through the public API. `make sanitize` runs it under
 // ThreadSanitizer too.
 
+#include <atomic>
 #include <deque>
-#include <latch>
 #include <random>
 #include <thread>
 
@@ -96,14 +96,16 @@ TEST(Races, SixtyFourThreadsThatSubmitCancelErrAndCloseLoseAndMixUpNothing) {
     Session session = open(queue_limit);
     std::deque<Caller> callers;
     std::vector<std::jthread> threads;
-    std::latch half_way(thread_count);
+    std::atomic<unsigned> half_way = 0;
     threads.reserve(thread_count);
     for (unsigned seed = 0; seed < thread_count; ++seed) {
       threads.emplace_back([&, seed, &caller = callers.emplace_back(seed)] {
         for (int i = 0; i < 100; ++i) {
           caller.send(session);
           if (i == 60) {
-            half_way.arrive_and_wait();
+            for (++half_way; half_way < thread_count;) {
+              std::this_thread::sleep_for(1ms);
+            }
           } else if (i == 90 && seed % 8 == 0) {
             session.close();
           } else if (i == static_cast<int>(seed)) {
