@@ -5,7 +5,7 @@
 #include "console.hpp"
 #include "io/npy.hpp"
 #include "io/npz.hpp"
-#include "requests.hpp"
+#include "support/elements.hpp"
 #include "support/text.hpp"
 
 namespace shapelane::cli {

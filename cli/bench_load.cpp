@@ -8,7 +8,6 @@
 
 #include "baseline/load.hpp"
 #include "console.hpp"
-#include "requests.hpp"
 #include "support/elements.hpp"
 #include "support/os.hpp"
 #include "support/text.hpp"

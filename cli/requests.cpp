@@ -201,19 +201,6 @@ Tensors read_request_file(const Model& model, const fs::path& file) {
   return gatherer.take();
 }
 
-std::size_t bytes_of(const Tensors& tensors) {
-  std::size_t bytes = 0;
-  for (const auto& [name, tensor] : tensors) {
-    bytes += tensor.bytes();
-    if (tensor.type() == DataType::string) {
-      for (const std::string& text : tensor.values<std::string>()) {
-        bytes += text.size();
-      }
-    }
-  }
-  return bytes;
-}
-
 fs::path path_of_input(const Model& model, const std::string& word) {
   return split_word(model, word).path;
 }

@@ -23,9 +23,6 @@ Tensors read_request(const Model& model, const std::vector<std::string>& words);
 /// The same for one file of a folder.
 Tensors read_request_file(const Model& model, const std::filesystem::path& file);
 
-/// The memory that the elements of a request or an answer take.
-std::size_t bytes_of(const Tensors& tensors);
-
 /// The file or folder that an INPUT word reads.
 std::filesystem::path path_of_input(const Model& model, const std::string& word);
 

@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "requests.hpp"
+#include "support/elements.hpp"
 #include "support/faults.hpp"
 #include "support/text.hpp"
 

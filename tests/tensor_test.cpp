@@ -94,6 +94,11 @@ TEST(Minifloat, EveryCodeSurvivesDecodingAndEncoding) {
   }
 }
 
+TEST(BytesOf, CountsTheTextOfStrings) {
+  const Tensor texts({2}, std::vector<std::string>{std::string(1000, 'a'), "bc"});
+  EXPECT_EQ(bytes_of({{"x", floats({1, 2, 3})}, {"texts", texts}}), 12 + texts.bytes() + 1002);
+}
+
 TEST(Stretched, RepeatsValuesButLeavesNoGapsInAMask) {
   using Values = std::vector<std::int64_t>;
   for (const DataType type : {DataType::int64, DataType::boolean, DataType::float16}) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/elements.hpp"
 #include "support/text.hpp"
 
 namespace shapelane {
@@ -63,9 +64,7 @@ Dispatcher::Dispatcher(const Setup& setup, Merger& merger, const Appetite& appet
 void Dispatcher::submit(std::span<const Ticket> tickets) {
   for (const Ticket& ticket : tickets) {
     ticket->dispatcher = weak_from_this();
-    for (const auto& [name, input] : ticket->inputs) {
-      ticket->bytes += input.bytes();
-    }
+    ticket->bytes = bytes_of(ticket->inputs);
   }
   std::vector<std::pair<Ticket, Failure>> refused;
   std::vector<Husk> husks;  // Freed on this thread, once the lock is released.

@@ -98,6 +98,19 @@ std::size_t byte_count(DataType type, std::size_t elements) {
   return (elements * bits_of(type) + 7) / 8;
 }
 
+std::size_t bytes_of(const Tensors& tensors) {
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.bytes();
+    if (tensor.type() == DataType::string) {
+      for (const std::string& text : tensor.values<std::string>()) {
+        bytes += text.size();
+      }
+    }
+  }
+  return bytes;
+}
+
 Tensor uninitialized(DataType type, Shape shape) {
   if (type == DataType::string) {
     return {type, std::move(shape)};

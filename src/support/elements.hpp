@@ -16,6 +16,8 @@ bool is_integer(DataType type);
 /// The elements in a shape. Throws `bad_input` on a negative size, or a count no memory can hold.
 std::size_t element_count(const Shape& shape);
 std::size_t byte_count(DataType type, std::size_t elements);
+/// The memory that the elements of a request or an answer take, with the text of its strings.
+std::size_t bytes_of(const Tensors& tensors);
 
 /// New host memory that the caller is about to fill.
 Tensor uninitialized(DataType type, Shape shape);
