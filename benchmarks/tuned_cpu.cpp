@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int turns = 3;
+constexpr std::size_t turns = 9;
 constexpr double noise = 0.05;
 constexpr double minilm_target = 1.1;
 constexpr auto models = std::to_array<std::string_view>(
@@ -70,9 +70,12 @@ bool measure(const fs::path& build, std::string_view model) {
       },
       [&] { run(plan, answers[2], {}); }};
   std::array<std::vector<double>, 3> seconds;
-  for (std::size_t turn = 0; turn < turns * sides.size(); ++turn) {
-    fs::remove_all(answers[turn % 3]);
-    seconds[turn % 3].push_back(seconds_for(sides[turn % 3]));
+  for (std::size_t turn = 0; turn < turns; ++turn) {
+    for (std::size_t place = 0; place < sides.size(); ++place) {
+      const std::size_t side = (turn + place) % sides.size();
+      fs::remove_all(answers[side]);
+      seconds[side].push_back(seconds_for(sides[side]));
+    }
   }
   double error = 0;
   for (const fs::directory_entry& file : fs::directory_iterator(unseen)) {
