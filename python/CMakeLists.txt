@@ -5,7 +5,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(shapelane_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
-target_link_libraries(shapelane_python PRIVATE shapelane)
+target_link_libraries(shapelane_python PRIVATE shapelane shapelane_support)
 target_compile_options(nanobind-static PRIVATE -w)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/shapelane")

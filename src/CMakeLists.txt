@@ -1,4 +1,4 @@
-# Helpers that know only the public types. The library and the command each hold a copy.
+# Helpers that know only the public types. The library, the command and Python each hold a copy.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 if(WIN32)
   list(FILTER support_sources EXCLUDE REGEX "_linux.cpp$")

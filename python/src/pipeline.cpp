@@ -6,6 +6,7 @@
 #include <shapelane/error.hpp>
 
 #include "arrays.hpp"
+#include "support/elements.hpp"
 
 namespace shapelane::python {
 namespace {
@@ -21,19 +22,8 @@ constexpr double refill_load = 1 - 1.0 / 64;
 /// A group is cut short after this, so that slow feeds do not hold back those already read.
 constexpr Seconds longest_read(0.001);
 
-/// Never zero, so that it can divide.
-std::size_t bytes_of(const Tensors& tensors) {
-  std::size_t bytes = 1;
-  for (const auto& [name, tensor] : tensors) {
-    bytes += tensor.bytes();
-    if (tensor.type() == DataType::string) {
-      for (const std::string& text : tensor.values<std::string>()) {
-        bytes += text.size();
-      }
-    }
-  }
-  return bytes;
-}
+/// In bytes, but never zero, so that it can divide.
+std::size_t weight_of(const Tensors& tensors) { return 1 + bytes_of(tensors); }
 
 }  // namespace
 
@@ -66,7 +56,7 @@ nb::object Pipeline::next(nb::handle feeds, nb::handle bridge) {
   }
   const Tensors outputs = entry.pending->get();
   bytes_asked_ += static_cast<double>(entry.bytes);
-  bytes_answered_ += static_cast<double>(bytes_of(outputs));
+  bytes_answered_ += static_cast<double>(weight_of(outputs));
   return to_answer(outputs, options_.outputs, bridge);
 }
 
@@ -142,7 +132,7 @@ std::optional<Tensors> Pipeline::read_one(nb::handle feeds, nb::handle bridge) {
   }
   try {
     Tensors request = to_request(feed, bridge, copy_);
-    bytes_ += entries_.emplace_back(Entry{.bytes = bytes_of(request)}).bytes;
+    bytes_ += entries_.emplace_back(Entry{.bytes = weight_of(request)}).bytes;
     return request;
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) {
