@@ -20,6 +20,7 @@ enum class RowIndex : std::uint8_t {
   // These have one element for each slot.
   first_tokens,
   last_tokens,
+  ends,  ///< For each token, the token after the last of its sequence.
 };
 
 /// Says how requests enter a packed model, and where their answers lie in its outputs.
@@ -46,6 +47,9 @@ struct RowLayout {
   std::vector<RowIndex> indices{};
   std::vector<Output> outputs{};
   analysis::Conditions conditions{};  ///< A request that does not meet these is not packed.
+  /// True if the model takes any number of tokens and of slots, as the dynamic dimensions `tokens`
+  /// and `slots`. The fields of those names then give the size of a full row.
+  bool is_ragged{};
 };
 
 }  // namespace shapelane::passes
