@@ -1,16 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "graph/analysis/token_flow.hpp"
 #include "graph/passes/row_layout.hpp"
 
 namespace shapelane::passes {
 
-/// The result of `pack_tokens`: a graph with static shapes, and how to feed it.
+/// A graph for a packed row, and how to feed it.
 struct PackedGraph {
   ir::Model model;
   RowLayout layout;
+  /// From `pack_ragged`, a clause for each product or norm that is not fused, with the reason.
+  std::vector<std::string> unfused{};
 };
 
 /// Rewrites a sequence model, in standard operators, to run on one row of `tokens` tokens that
