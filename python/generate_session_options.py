@@ -19,6 +19,7 @@ PYTHON_TYPES = {
     "optional<double>": "float",
     "optional<ByteSize>": "int | str",
     "optional<Pooling>": 'Literal["auto", "mean", "cls", "last", "max"]',
+    "optional<Precision>": 'Literal["fp32", "fp16"]',
     "string": "str",
     "vector<string>": "str | Sequence[str]",
     "vector<int64_t>": "int | Sequence[int]",

@@ -35,6 +35,7 @@ SESSION_TYPES = {
     "optional<double>": ("f64", "[text(value)]"),
     "optional<ByteSize>": ("u64", "[text(value)]"),
     "optional<Pooling>": ("Pooling", "[text(value.as_str())]"),
+    "optional<Precision>": ("Precision", "[text(value.as_str())]"),
     "string": ("impl ToString", "[text(value)]"),
     "filesystem::path": ("impl AsRef<Path>", "[path(value)]"),
     "vector<int64_t>": ("&[i64]", "(!value.is_empty()).then(|| text(commas(value)))"),
@@ -153,15 +154,16 @@ def write_session_options() -> str:
     return write_impl("SessionOptions", methods)
 
 
-def write_pooling() -> str:
-    names = re.findall(r'"(\w+)"', read("include/shapelane/pooling.hpp"))
-    return write_enum("Pooling", "For [`SessionOptions::with_pool`].", names)
+def write_session_enum(name: str, option: str) -> str:
+    choices = re.findall(r'"(\w+)"', read(f"include/shapelane/{name.lower()}.hpp"))
+    return write_enum(name, f"For [`SessionOptions::with_{option}`].", choices)
 
 
 def main() -> None:
     sections = [part.split("\n", 1) for part in read("docs/options.md").split("\n## ")[1:]]
     providers = [write_provider(name, table) for name, table in sections]
-    print(HEADER.rstrip(), write_session_options(), write_pooling(), *providers, sep="\n\n")
+    enums = [write_session_enum("Pooling", "pool"), write_session_enum("Precision", "precision")]
+    print(HEADER.rstrip(), write_session_options(), *enums, *providers, sep="\n\n")
 
 
 if __name__ == "__main__":

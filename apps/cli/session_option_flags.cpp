@@ -41,9 +41,10 @@ class FlagAdder {
     });
   }
 
-  void operator()(std::optional<Pooling> SessionOptions::*field) const {
+  template <detail::Named Enum>
+  void operator()(std::optional<Enum> SessionOptions::*field) const {
     add<std::string>(field, [flag = option_.flag](const std::string& word, auto& value) {
-      value = prefix_errors(flag, [&] { return from_string<Pooling>(word); });
+      value = prefix_errors(flag, [&] { return from_string<Enum>(word); });
     });
   }
 

@@ -10,6 +10,7 @@
 
 #include <shapelane/byte_size.hpp>
 #include <shapelane/pooling.hpp>
+#include <shapelane/precision.hpp>
 #include <shapelane/profile.hpp>
 #include <shapelane/provider.hpp>
 #include <shapelane/tensor.hpp>
@@ -103,6 +104,9 @@ struct SessionOptions {
   /// The lengths of shorter rows, for when too few requests are waiting to fill a row of `pack`
   /// tokens. Each length is compiled separately, and holds its own copy of the weights.
   std::vector<std::int64_t> pack_buckets{};
+  /// With `fp16`, computes in 16 bits where the device gains from it. Inputs and outputs keep their
+  /// types. The default is `fp32`. docs/float16.md says what each provider does.
+  std::optional<Precision> precision{};
 };
 
 /// Options for a single request to `Session::run` or `Session::submit`. Every field is optional.

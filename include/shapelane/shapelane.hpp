@@ -10,6 +10,7 @@
 #include <shapelane/pending.hpp>
 #include <shapelane/plan.hpp>
 #include <shapelane/pooling.hpp>
+#include <shapelane/precision.hpp>
 #include <shapelane/profile.hpp>
 #include <shapelane/provider.hpp>
 #include <shapelane/report.hpp>

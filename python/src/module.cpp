@@ -150,16 +150,17 @@ void bind_option(nb::class_<SessionOptions>& options, const char* name,
       });
 }
 
-/// Python gives a pooling mode by its name.
+/// Python gives an enum's value by its name.
+template <detail::Named Enum>
 void bind_option(nb::class_<SessionOptions>& options, const char* name,
-                 std::optional<Pooling> SessionOptions::*field) {
+                 std::optional<Enum> SessionOptions::*field) {
   options.def_prop_rw(
       name,
       [field](const SessionOptions& self) {
         return self.*field ? std::optional(to_string(*(self.*field))) : std::nullopt;
       },
-      [field](SessionOptions& self, std::string_view mode) {
-        self.*field = prefix_errors("pool", [&] { return from_string<Pooling>(mode); });
+      [field, name](SessionOptions& self, std::string_view text) {
+        self.*field = prefix_errors(name, [&] { return from_string<Enum>(text); });
       });
 }
 

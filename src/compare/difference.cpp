@@ -52,13 +52,13 @@ void measure_errors(std::span<const double> actual, std::span<const double> expe
   result.cosine = error == 0 ? 1 : norms == 0 ? 0 : product / norms;
 }
 
-double tolerance_for(Precision precision) {
+double tolerance_for(ComputeType precision) {
   switch (precision) {
-    case Precision::float32:
+    case ComputeType::float32:
       return full_tolerance;
-    case Precision::tf32:
+    case ComputeType::tf32:
       return tf32_tolerance;
-    case Precision::float16:
+    case ComputeType::float16:
       return half_tolerance;
     default:
       return coarse_tolerance;
@@ -67,7 +67,7 @@ double tolerance_for(Precision precision) {
 
 }  // namespace
 
-OutputComparator::OutputComparator(std::optional<double> tolerance, Precision precision)
+OutputComparator::OutputComparator(std::optional<double> tolerance, ComputeType precision)
     : tolerance_(tolerance), device_tolerance_(tolerance_for(precision)) {}
 
 void OutputComparator::observe(const Tensors& expected) {

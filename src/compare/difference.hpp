@@ -17,7 +17,7 @@ class OutputComparator {
  public:
   /// Without `tolerance`, the default follows the device's `precision` or the output's type,
   /// whichever is narrower.
-  OutputComparator(std::optional<double> tolerance, Precision precision);
+  OutputComparator(std::optional<double> tolerance, ComputeType precision);
 
   /// Adds one reference answer to the estimate of each output's typical size.
   void observe(const Tensors& expected);

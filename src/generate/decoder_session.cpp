@@ -95,9 +95,10 @@ DecoderOutputs DecoderSession::run_prompt(std::span<const std::int64_t> tokens,
 bool DecoderSession::logits_agree(std::span<const float> actual,
                                   std::span<const float> expected) const {
   const auto is_narrow = [](const TensorInfo& output) { return bits_of(output.type) <= 16; };
-  const Precision precision = std::max(
-      introspection::precision_of(session_),
-      std::ranges::any_of(graph_.model.outputs(), is_narrow) ? Precision::float16 : Precision());
+  const ComputeType precision =
+      std::max(introspection::precision_of(session_),
+               std::ranges::any_of(graph_.model.outputs(), is_narrow) ? ComputeType::float16
+                                                                      : ComputeType());
   const auto view = [](std::span<const float> row) {
     return Tensor::borrow(DataType::float32, {std::ssize(row)}, row.data());
   };

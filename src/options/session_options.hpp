@@ -25,7 +25,8 @@ struct SessionOption {
               std::string, std::vector<std::string>, std::filesystem::path,
               std::vector<std::filesystem::path>, std::map<std::string, double>,
               std::map<std::string, std::vector<std::int64_t>>, std::vector<Profile>,
-              std::vector<Provider>, std::optional<Pooling>, std::vector<std::int64_t>>;
+              std::vector<Provider>, std::optional<Pooling>, std::vector<std::int64_t>,
+              std::optional<Precision>>;
 
   /// The name of the field, which is also the plan's key and Python's keyword.
   const char* name;
@@ -109,6 +110,12 @@ inline constexpr auto session_option_table = std::to_array<SessionOption>({
      .value_name = "SIZES",
      .help = "Also prepare these shorter rows, as in 32,64, for when few requests are waiting",
      .needs_batching = true},
+    {.name = "precision",
+     .field = &SessionOptions::precision,
+     .flag = "--precision",
+     .value_name = "TYPE",
+     .help = "fp16 computes in 16 bits where the device gains from it; inputs and outputs keep "
+             "their types. fp32 is the default"},
     {.name = "tolerance",
      .field = &SessionOptions::tolerance,
      .flag = "--tolerance",

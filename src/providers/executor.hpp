@@ -73,7 +73,7 @@ class Executor {
   virtual ExecutorTraits traits() const { return {}; }
 
   /// The narrowest format in which the device may compute float32 values.
-  virtual Precision precision() const { return Precision::float32; }
+  virtual ComputeType precision() const { return ComputeType::float32; }
 
   /// Null if this executor's batches must be verified against a separate CPU session.
   virtual ReferenceExecutor* reference() { return nullptr; }

@@ -30,7 +30,7 @@ class PackedExecutor final : public Executor {
   std::vector<int> gpu_indices() const override { return full_row().gpu_indices(); }
   const Placement& placement() const override { return full_row().placement(); }
   ExecutorTraits traits() const override { return full_row().traits(); }
-  Precision precision() const override { return full_row().precision(); }
+  ComputeType precision() const override { return full_row().precision(); }
 
   Tensor allocate(DataType type, Shape shape) override {
     return unpacked().allocate(type, std::move(shape));

@@ -163,9 +163,10 @@ class PlanReader {
     value = Profile::parse(expect(json, "", what).get<std::string>());
   }
 
-  static void read(const Json& json, std::string_view what, Pooling& value) {
+  template <detail::Named Enum>
+  static void read(const Json& json, std::string_view what, Enum& value) {
     const auto name = expect(json, "", what).get<std::string>();
-    value = prefix_errors(what, [&] { return from_string<Pooling>(name); });
+    value = prefix_errors(what, [&] { return from_string<Enum>(name); });
   }
 
   void read(const Json& json, std::string_view what, ByteSize& value) const {
@@ -236,7 +237,10 @@ class PlanWriter {
 
   static Json write(ByteSize size) { return size.bytes; }
 
-  static Json write(Pooling mode) { return to_string(mode); }
+  template <detail::Named Enum>
+  Json write(const Enum& value) const {
+    return to_string(value);
+  }
 
   static Json write(const Profile& profile) { return profile.to_string(); }
 

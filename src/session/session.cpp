@@ -118,7 +118,7 @@ ExecutorTraits executor_traits(const Session& session) {
   return SessionAccess::executor(session).traits();
 }
 
-Precision introspection::precision_of(const Session& session) {
+ComputeType introspection::precision_of(const Session& session) {
   return SessionAccess::executor(session).precision();
 }
 

@@ -165,6 +165,12 @@ impl SessionOptions {
     pub fn with_pack_buckets(self, value: &[i64]) -> Self {
         self.with("pack_buckets", (!value.is_empty()).then(|| text(commas(value))))
     }
+
+    /// With `fp16`, computes in 16 bits where the device gains from it. Inputs and outputs keep
+    /// their types. The default is `fp32`. docs/float16.md says what each provider does.
+    pub fn with_precision(self, value: Precision) -> Self {
+        self.with("precision", [text(value.as_str())])
+    }
 }
 
 /// For [`SessionOptions::with_pool`].
@@ -191,6 +197,25 @@ impl Pooling {
             Self::Cls => "cls",
             Self::Last => "last",
             Self::Max => "max",
+        }
+    }
+}
+
+/// For [`SessionOptions::with_precision`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// `fp32`
+    Fp32,
+    /// `fp16`
+    Fp16,
+}
+
+impl Precision {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Fp32 => "fp32",
+            Self::Fp16 => "fp16",
         }
     }
 }

@@ -32,7 +32,7 @@ SHAPELANE_API std::map<std::string, Buckets> buckets_of(const Model& model,
                                                         const SessionOptions& options);
 
 /// The narrowest format in which the session's device may compute float32 values.
-SHAPELANE_API Precision precision_of(const Session& session);
+SHAPELANE_API ComputeType precision_of(const Session& session);
 
 /// The session's outputs, with the shapes that ONNX Runtime has inferred for them. On a provider
 /// that compiles the model for each shape, they have their declared shapes.

@@ -5,7 +5,7 @@ namespace shapelane {
 
 /// The narrowest format in which a device computes a model's float32 values, from widest to
 /// narrowest. `compare` and `tune` choose their default tolerance by it.
-enum class Precision { float32, tf32, float16, bfloat16, int8 };
+enum class ComputeType { float32, tf32, float16, bfloat16, int8 };
 
 /// What is known about a provider from its options alone, with no model, runtime or device.
 /// `tune` plans with these facts, even for a device that this machine lacks.

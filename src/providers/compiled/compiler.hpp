@@ -64,7 +64,7 @@ class VendorCompiler {
   virtual bool runs_on_host() const { return false; }
 
   /// The narrowest format in which the device computes float32 values.
-  virtual Precision precision() const { return Precision::float32; }
+  virtual ComputeType precision() const { return ComputeType::float32; }
 
   /// Creates a session for each job. There are several jobs only if `compiles_together`. Only one
   /// thread at a time calls `compile` or `load`.

@@ -81,7 +81,7 @@ class CompiledExecutor final : public Executor {
             compiler_->runs_on_host()};
   }
 
-  Precision precision() const override { return compiler_->precision(); }
+  ComputeType precision() const override { return compiler_->precision(); }
 
   std::vector<Tensor> run(const Request& request) override {
     require_32_bits<std::int64_t>(model_, request, compiler_->name());

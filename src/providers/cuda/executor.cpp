@@ -128,8 +128,8 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
             batches_each * max_workers_per_gpu_ * gpus_.size()};
   }
 
-  Precision precision() const override {
-    return uses_tf32() ? Precision::tf32 : Precision::float32;
+  ComputeType precision() const override {
+    return uses_tf32() ? ComputeType::tf32 : ComputeType::float32;
   }
 
   ReferenceExecutor* reference() override { return this; }

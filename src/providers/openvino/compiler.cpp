@@ -73,12 +73,12 @@ class OpenVinoCompiler final : public VendorCompiler {
 
   bool runs_on_host() const override { return device_type_of(settings_.options).is_only("CPU"); }
 
-  Precision precision() const override {
+  ComputeType precision() const override {
     const DeviceType target = device_type_of(settings_.options);
     const std::optional<std::string> asked = text_option(settings_.options, "precision");
     const bool is_half =
         target.has("NPU") || (asked != "FP32" && asked != "ACCURACY" && !target.is_only("CPU"));
-    return is_half ? Precision::float16 : Precision::float32;
+    return is_half ? ComputeType::float16 : ComputeType::float32;
   }
 
   Compiled compile(std::span<const Job> jobs) override {
@@ -138,7 +138,7 @@ class OpenVinoCompiler final : public VendorCompiler {
 
   void describe(Report& report) const override {
     const DeviceType target = device_type_of(settings_.options);
-    const bool is_half = precision() == Precision::float16;
+    const bool is_half = precision() == ComputeType::float16;
     report.device = fmt::format("{} ({})", target.to_string(),
                                 is_built_in(plugin, load_ort()) ? "built in" : "plugin");
     report.precision =

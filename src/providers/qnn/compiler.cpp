@@ -70,8 +70,8 @@ class QnnCompiler final : public VendorCompiler {
   bool needs_static_shapes() const override { return true; }
   bool compiles_together() const override { return settings_.options.contains(share_contexts); }
 
-  Precision precision() const override {
-    return backend() == "cpu" ? Precision::float32 : Precision::float16;
+  ComputeType precision() const override {
+    return backend() == "cpu" ? ComputeType::float32 : ComputeType::float16;
   }
 
   Compiled compile(std::span<const Job> jobs) override {
@@ -203,8 +203,8 @@ class QnnCompiler final : public VendorCompiler {
     if (all_options_.contains("soc_model")) {
       report.device += " for " + chip();
     }
-    report.precision = precision() == Precision::float32 ? "int64 in 32 bits"
-                                                         : "floats in 16 bits; int64 in 32 bits";
+    report.precision = precision() == ComputeType::float32 ? "int64 in 32 bits"
+                                                           : "floats in 16 bits; int64 in 32 bits";
   }
 
  private:
@@ -243,7 +243,7 @@ class QnnCompiler final : public VendorCompiler {
   ///   scale for each channel. That happens for every chip, and also through a Reshape.
   /// - On HTP v81, a mask constant beyond float16 lowers the accuracy of unmasked positions too.
   Model with_workarounds(const Model& lane) const {
-    if (precision() != Precision::float16) {
+    if (precision() != ComputeType::float16) {
       return lane;
     }
     std::optional<ir::Model> graph;

@@ -181,12 +181,12 @@ void append(const Setup& setup, const Settings& settings, std::size_t profile,
   }
 }
 
-Precision narrowest_precision(const Settings& settings) {
+ComputeType narrowest_precision(const Settings& settings) {
   const OptionMap sent = provider_options(settings.options, settings.raw);
-  return boolean_option(sent, "trt_int8_enable") == true   ? Precision::int8
-         : boolean_option(sent, "trt_bf16_enable") == true ? Precision::bfloat16
-         : boolean_option(sent, "trt_fp16_enable") == true ? Precision::float16
-                                                           : Precision::tf32;
+  return boolean_option(sent, "trt_int8_enable") == true   ? ComputeType::int8
+         : boolean_option(sent, "trt_bf16_enable") == true ? ComputeType::bfloat16
+         : boolean_option(sent, "trt_fp16_enable") == true ? ComputeType::float16
+                                                           : ComputeType::tf32;
 }
 
 std::string describe_precision(const Settings& settings) {

@@ -97,7 +97,7 @@ class ProfileExecutor final : public Executor {
 
   const Placement& placement() const override { return sessions_.front().session.placement(); }
 
-  Precision precision() const override { return config_.precision; }
+  ComputeType precision() const override { return config_.precision; }
 
   std::vector<Tensor> run(const Request& request) override {
     Lane& lane = lane_for(request);

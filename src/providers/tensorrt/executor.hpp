@@ -26,7 +26,7 @@ struct EngineConfig {
   std::span<const Bounds> profiles;  ///< Empty if the provider was given no profile.
   Device device;
   std::string device_name;
-  Precision precision;
+  ComputeType precision;
   std::string precision_text;  ///< How the report describes the precision.
   /// The provider option that names its cache folder. Empty if the user has turned that cache off.
   std::string cache_option;

@@ -132,7 +132,7 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
        .profiles = profiles_in(naming, setup.bounds, settings),
        .device = device.memory(),
        .device_name = device.name(),
-       .precision = Precision::tf32,
+       .precision = ComputeType::tf32,
        .precision_text = "float32 products may be in TF32, and float64 is computed as float32",
        .cache_option = runtime_cache_option,
        .cache_key = engine_cache_key(naming, settings, device.name()),
