@@ -148,7 +148,8 @@ SessionOptions options_for_rows(const SessionOptions& options) {
           .cache_folder = options.cache_folder,
           .cache_limit = options.cache_limit,
           .no_cache = options.no_cache,
-          .compiled_folder = options.compiled_folder};
+          .compiled_folder = options.compiled_folder,
+          .precision = options.precision};
 }
 
 }  // namespace
