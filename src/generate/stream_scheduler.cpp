@@ -219,8 +219,7 @@ bool StreamScheduler::is_done(Stream& stream) {
 
 void StreamScheduler::finish(const PendingPtr& request) {
   decoder_.release(stream_of(request).sequence);
-  DeferredFree blocks = request->end();
-  run_callbacks(blocks, request);
+  end_request(request);
 }
 
 std::vector<Sequence*> StreamScheduler::running_sequences() const {

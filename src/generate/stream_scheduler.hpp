@@ -33,8 +33,7 @@ struct Stream final : Task {
 ///
 /// A `Pending` may use the scheduler after its owner has let go. The owner must therefore call
 /// `stop` before it destroys the decoder.
-class StreamScheduler final : public RequestQueue,
-                              public std::enable_shared_from_this<StreamScheduler> {
+class StreamScheduler final : public RequestQueue {
  public:
   StreamScheduler(Decoder& decoder, Diagnostics& diagnostics, std::size_t queue_limit);
 

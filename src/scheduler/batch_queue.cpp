@@ -12,8 +12,9 @@ auto key_of(const Pending::Impl& request) {
   return std::pair(request.task->batch_key, request.task->bucket);
 }
 
-auto position_of(const Pending::Impl& request, std::deque<PendingPtr>& bucket) {
-  return std::ranges::lower_bound(bucket, request.place, {}, &Pending::Impl::place);
+auto position_of(const Pending::Impl& request, auto& entries) {
+  return std::ranges::lower_bound(entries, request.place, {},
+                                  [](const auto& entry) { return entry.place; });
 }
 
 }  // namespace
@@ -21,14 +22,22 @@ auto position_of(const Pending::Impl& request, std::deque<PendingPtr>& bucket) {
 /// Lets `edit` add or remove requests in a bucket that is not empty, and then updates `by_place_`.
 template <class Edit>
 void BatchQueue::edit_bucket(Buckets::iterator bucket, const Edit& edit) {
-  auto entry = by_place_.extract(bucket->second.requests.front()->place);
+  auto entry = by_place_.extract(bucket->second.entries.front().place);
   edit(bucket->second);
-  if (bucket->second.requests.empty()) {
+  if (bucket->second.entries.empty()) {
     buckets_.erase(bucket);
   } else {
-    entry.key() = bucket->second.requests.front()->place;
+    entry.key() = bucket->second.entries.front().place;
     by_place_.insert(std::move(entry));
   }
+}
+
+// This searches every bucket, because a request that has left the queue may have no key any more.
+bool BatchQueue::contains(const PendingPtr& request) const {
+  return std::ranges::any_of(buckets_, [&](const auto& bucket) {
+    const auto found = position_of(*request, bucket.second.entries);
+    return found != bucket.second.entries.end() && found->request == request;
+  });
 }
 
 void BatchQueue::push(const PendingPtr& request) {
@@ -44,24 +53,25 @@ void BatchQueue::restore(const PendingPtr& request) {
         buckets_.try_emplace(Key(key.first, Sizes(key.second.begin(), key.second.end()))).first;
     by_place_.emplace(request->place, bucket);
   }
-  std::deque<PendingPtr>& requests = bucket->second.requests;
-  if (requests.empty() || requests.back()->place < request->place) {
-    requests.push_back(request);
+  std::deque<Entry>& entries = bucket->second.entries;
+  Entry entry{request, request->place, request->task->rows, request->input_bytes};
+  if (entries.empty() || entries.back().place < request->place) {
+    entries.push_back(std::move(entry));
   } else {
     edit_bucket(bucket, [&](Bucket& /*same*/) {
-      requests.insert(position_of(*request, requests), request);
+      entries.insert(position_of(*request, entries), std::move(entry));
     });
   }
   bucket->second.rows += request->task->rows;
-  request->is_queued = true;
   bytes_ += request->input_bytes;
   size_.store(size() + 1, std::memory_order_relaxed);
 }
 
 void BatchQueue::remove(const PendingPtr& request) {
   edit_bucket(buckets_.find(key_of(*request)), [&](Bucket& bucket) {
-    count_removal(bucket, *request);
-    bucket.requests.erase(position_of(*request, bucket.requests));
+    const auto entry = position_of(*request, bucket.entries);
+    count_removal(bucket, *entry);
+    bucket.entries.erase(entry);
   });
 }
 
@@ -69,10 +79,10 @@ PendingPtr BatchQueue::last_refusable_after(std::uint64_t rank) const {
   PendingPtr last;
   QueuePlace bound = {rank, UINT64_MAX};
   for (const auto& [key, bucket] : buckets_) {
-    for (auto each = bucket.requests.rbegin();
-         each != bucket.requests.rend() && bound < (*each)->place; ++each) {
-      if ((*each)->options.refuse_when_full) {
-        last = *each;
+    for (auto each = bucket.entries.rbegin();
+         each != bucket.entries.rend() && bound < each->place; ++each) {
+      if (each->request->options.refuse_when_full) {
+        last = each->request;
         bound = last->place;
       }
     }
@@ -87,16 +97,14 @@ std::vector<PendingPtr> BatchQueue::pop_batch(const BatchHandler& costs) {
   }
   std::int64_t free_rows = next.rows;
   std::vector<PendingPtr> batch;
-  const auto has_room_for = [&](const Task& task) {
-    return batch.empty() || (free_rows > 0 && task.rows <= free_rows);
+  const auto has_room_for = [&](const Entry& entry) {
+    return batch.empty() || (free_rows > 0 && entry.rows <= free_rows);
   };
   for (const Buckets::iterator source : next.buckets) {
     edit_bucket(source, [&](Bucket& bucket) {
-      while (!bucket.requests.empty() && has_room_for(*bucket.requests.front()->task)) {
-        batch.push_back(std::move(bucket.requests.front()));
-        bucket.requests.pop_front();
-        free_rows -= batch.back()->task->rows;
-        count_removal(bucket, *batch.back());
+      while (!bucket.entries.empty() && has_room_for(bucket.entries.front())) {
+        free_rows -= bucket.entries.front().rows;
+        batch.push_back(pop_front(bucket));
       }
     });
   }
@@ -108,7 +116,8 @@ std::vector<PendingPtr> BatchQueue::pop_expired(Clock::time_point& next_deadline
   next_deadline = Clock::time_point::max();
   std::vector<PendingPtr> expired;
   for (const auto& [key, bucket] : buckets_) {
-    for (const PendingPtr& request : bucket.requests) {
+    for (const Entry& entry : bucket.entries) {
+      const PendingPtr& request = entry.request;
       const Clock::time_point deadline =
           request->options.deadline.value_or(Clock::time_point::max());
       if (deadline <= now) {
@@ -129,7 +138,7 @@ BatchQueue::NextBatch BatchQueue::plan_batch(const BatchHandler& costs) {
   const auto& [batch_key, sizes] = first->first;
   std::optional<BatchCost> cost = batch_key.empty() || size() == 1
                                       ? std::nullopt
-                                      : costs.cost_of(*first->second.requests.front()->task, sizes);
+                                      : costs.cost_of(first->second.first_task(), sizes);
   if (!cost || cost->capacity > 0) {
     return {.buckets = {first}, .cost = cost.value_or(BatchCost())};
   }
@@ -154,11 +163,7 @@ std::vector<PendingPtr> BatchQueue::pop_to_capacity(Buckets::iterator first,
   for (auto source = first; source != buckets_.end();
        source = best_fit(batch.front()->task->batch_key, capacity, batch.front()->place.rank)) {
     capacity -= source->first.second.front();
-    edit_bucket(source, [&](Bucket& bucket) {
-      batch.push_back(std::move(bucket.requests.front()));
-      bucket.requests.pop_front();
-      count_removal(bucket, *batch.back());
-    });
+    edit_bucket(source, [&](Bucket& bucket) { batch.push_back(pop_front(bucket)); });
   }
   return batch;
 }
@@ -168,7 +173,7 @@ std::vector<PendingPtr> BatchQueue::pop_to_capacity(Buckets::iterator first,
 BatchQueue::Buckets::iterator BatchQueue::best_fit(std::string_view batch_key, std::int64_t room,
                                                    std::uint64_t top_rank) {
   const auto rank_in = [](Buckets::iterator each) {
-    return each->second.requests.front()->place.rank;
+    return each->second.entries.front().place.rank;
   };
   auto best = buckets_.end();
   auto each = buckets_.upper_bound(std::pair(batch_key, std::span<const std::int64_t>(&room, 1)));
@@ -204,7 +209,7 @@ void BatchQueue::add_if_cheaper(NextBatch& next, Buckets::iterator other,
   if (rows > next.cost.max_rows) {
     return;
   }
-  const Task& task = *other->second.requests.front()->task;
+  const Task& task = other->second.first_task();
   const Sizes& own_sizes = other->first.second;
   Sizes joint_sizes = next.sizes;
   std::ranges::transform(joint_sizes, own_sizes, joint_sizes.begin(), std::ranges::max);
@@ -225,10 +230,16 @@ void BatchQueue::add_if_cheaper(NextBatch& next, Buckets::iterator other,
   }
 }
 
-void BatchQueue::count_removal(Bucket& bucket, Pending::Impl& request) {
-  request.is_queued = false;
-  bucket.rows -= request.task->rows;
-  bytes_ -= request.input_bytes;
+PendingPtr BatchQueue::pop_front(Bucket& bucket) {
+  count_removal(bucket, bucket.entries.front());
+  PendingPtr request = std::move(bucket.entries.front().request);
+  bucket.entries.pop_front();
+  return request;
+}
+
+void BatchQueue::count_removal(Bucket& bucket, const Entry& entry) {
+  bucket.rows -= entry.rows;
+  bytes_ -= entry.bytes;
   size_.store(size() - 1, std::memory_order_relaxed);
 }
 

@@ -22,6 +22,8 @@ class BatchQueue {
   /// The total size of the waiting requests' inputs.
   std::size_t bytes() const { return bytes_; }
 
+  bool contains(const PendingPtr& request) const;
+
   /// Queues a request behind all those that are at least as urgent.
   void push(const PendingPtr& request);
   /// Puts a removed request back in its old place.
@@ -58,9 +60,20 @@ class BatchQueue {
     }
   };
 
+  /// A waiting request, with copies of the fields that forming a batch needs. Reading them from each
+  /// request would be a cache miss, during which the scheduler's lock is held.
+  struct Entry {
+    PendingPtr request;
+    QueuePlace place;
+    std::int64_t rows;
+    std::size_t bytes;
+  };
+
   /// The requests that have one key, in the order of their places.
   struct Bucket {
-    std::deque<PendingPtr> requests;
+    const Task& first_task() const { return *entries.front().request->task; }
+
+    std::deque<Entry> entries;
     std::int64_t rows{};
   };
 
@@ -81,7 +94,8 @@ class BatchQueue {
   static void add_if_cheaper(NextBatch& next, Buckets::iterator other, const BatchHandler& costs);
   template <class Edit>
   void edit_bucket(Buckets::iterator bucket, const Edit& edit);
-  void count_removal(Bucket& bucket, Pending::Impl& request);
+  PendingPtr pop_front(Bucket& bucket);
+  void count_removal(Bucket& bucket, const Entry& entry);
 
   Buckets buckets_;
   /// Every bucket, by the place of its first request.

@@ -1,22 +1,31 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <deque>
-#include <functional>
-#include <memory>
+#include <span>
 #include <vector>
 
-#include <shapelane/pending.hpp>
-
-#include "scheduler/task.hpp"
+#include "scheduler/pending.hpp"
 
 namespace shapelane {
 
-/// The small heap blocks that were allocated to submit a request that has now ended. They no longer
-/// hold any of the caller's tensors or callbacks, so freeing them late is harmless.
-struct DeferredFree {
-  Tensors inputs;
-  std::unique_ptr<Task> task;
-  std::vector<std::function<void(const Pending&)>> callbacks;
+/// The heap blocks of a request that has ended and has no handle left. They no longer hold any
+/// tensor or callback, so freeing them late is harmless.
+class DeferredFree {
+ public:
+  DeferredFree() = default;
+  /// `request` must be the only owner of a request whose callbacks have run.
+  explicit DeferredFree(PendingPtr request);
+
+  /// Starts to load the blocks into this core's cache. A worker on another core wrote to them last,
+  /// and freeing them would otherwise wait for one cache miss after another.
+  void prefetch() const;
+
+ private:
+  PendingPtr request_;
+  /// The request, its task, and the map nodes of its first inputs.
+  std::array<std::span<const std::byte>, 6> blocks_{};
 };
 
 /// Hands ended requests' heap blocks back to the submitting threads, which free one `DeferredFree`
@@ -27,24 +36,13 @@ struct DeferredFree {
 /// takes no lock. The list never has more entries than the peak number of requests in flight.
 class DeferredFreeList {
  public:
-  /// `batch` must not be empty.
-  void push(std::vector<DeferredFree> batch) { batches_.push_back(std::move(batch)); }
+  void push(std::vector<DeferredFree> batch);
 
-  /// Returns an empty `DeferredFree` if the list is empty.
-  DeferredFree pop() {
-    if (batches_.empty()) {
-      return {};
-    }
-    DeferredFree blocks = std::move(batches_.front().back());
-    batches_.front().pop_back();
-    if (batches_.front().empty()) {
-      batches_.pop_front();
-    }
-    return blocks;
-  }
+  /// Returns an empty `DeferredFree` if the list is empty. It also prefetches the next entry.
+  DeferredFree pop();
 
  private:
-  /// The oldest vector is emptied first, so at most one vector has unused capacity.
+  /// No vector is empty. The oldest is emptied first.
   std::deque<std::vector<DeferredFree>> batches_;
 };
 

@@ -8,9 +8,9 @@
 namespace shapelane {
 namespace {
 
-void call_and_log(const Pending::Impl::Callback& callback, const PendingPtr& request) noexcept {
+void call_and_log(const Pending::Impl::Callback& callback, const Pending& handle) noexcept {
   try {
-    callback(Pending(request));
+    callback(handle);
   } catch (...) {
     log(LogLevel::warning, "a request's callback threw: " + Failure::current().what);
   }
@@ -18,36 +18,43 @@ void call_and_log(const Pending::Impl::Callback& callback, const PendingPtr& req
 
 }  // namespace
 
-DeferredFree Pending::Impl::end() {
+void Pending::Impl::end() {
   Task::Result result = rejection ? Task::Result{{}, std::move(rejection)} : task->take_result();
-  DeferredFree blocks{std::exchange(inputs, {}), std::move(task)};
   // Copying an empty tensor releases the caller's elements. A move would also free the shape's
   // heap block, which is left for the submitting thread.
   const Tensor nothing;
-  for (auto& [name, input] : blocks.inputs) {
+  for (auto& [name, input] : inputs) {
     input = nothing;
   }
   options.buffers.clear();
   std::unique_lock lock(mutex_);
   result_ = std::move(result);
-  ended_ = true;
-  blocks.callbacks = std::exchange(callbacks_, {});
+  ended_.store(true, std::memory_order_release);
   lock.unlock();
   signal_.notify_all();
-  return blocks;
 }
 
-void run_callbacks(DeferredFree& blocks, const PendingPtr& request) noexcept {
-  for (const Pending::Impl::Callback& callback : blocks.callbacks) {
-    call_and_log(callback, request);
+// This needs no lock, because `on_done` stores no callback once the request has ended.
+void Pending::Impl::run_callbacks(const Pending& handle) noexcept {
+  if (first_callback_) {
+    call_and_log(first_callback_, handle);
   }
-  blocks.callbacks.clear();
+  for (const Callback& callback : other_callbacks_) {
+    call_and_log(callback, handle);
+  }
+  first_callback_ = nullptr;
+  other_callbacks_.clear();
+}
+
+void end_request(const PendingPtr& request) {
+  request->end();
+  request->run_callbacks(Pending(request));
+  request->task.reset();
 }
 
 void reject(const PendingPtr& request, Failure failure) {
   request->rejection = std::move(failure);
-  DeferredFree blocks = request->end();
-  run_callbacks(blocks, request);
+  end_request(request);
 }
 
 Tensors Pending::get() const {
@@ -88,10 +95,14 @@ void Pending::abandon() const {
 
 void Pending::on_done(std::function<void(const Pending&)> callback) const {
   if (const std::lock_guard lock(impl_->mutex_); !impl_->ended_) {
-    impl_->callbacks_.push_back(std::move(callback));
+    if (impl_->first_callback_ || !callback) {
+      impl_->other_callbacks_.push_back(std::move(callback));
+    } else {
+      impl_->first_callback_ = std::move(callback);
+    }
     return;
   }
-  call_and_log(callback, impl_);
+  call_and_log(callback, *this);
 }
 
 }  // namespace shapelane

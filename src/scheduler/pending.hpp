@@ -11,15 +11,14 @@
 #include <shapelane/options.hpp>
 #include <shapelane/pending.hpp>
 
-#include "base/cancellation.hpp"
-#include "scheduler/deferred_free.hpp"
+#include "scheduler/task.hpp"
 
 namespace shapelane {
 
 using PendingPtr = std::shared_ptr<Pending::Impl>;
 
 /// What a `Pending` needs from the queue that holds its request. Thread-safe.
-class RequestQueue {
+class RequestQueue : public std::enable_shared_from_this<RequestQueue> {
  public:
   /// May run a queued request on this thread, which is about to wait for that request.
   virtual void try_run_here(const PendingPtr& request) = 0;
@@ -29,12 +28,6 @@ class RequestQueue {
 
  protected:
   ~RequestQueue() = default;
-};
-
-/// A batch while it runs. The scheduler's lock guards the count.
-struct RunningBatch {
-  std::size_t wanted;  ///< How many of its requests have not been abandoned.
-  Cancellation cancellation{};
 };
 
 /// A request's place in the queue. Requests start in this order: by priority, and then by age.
@@ -54,10 +47,15 @@ class Pending::Impl {
   Impl(Tensors request_inputs, RunOptions request_options)
       : inputs(std::move(request_inputs)), options(std::move(request_options)) {}
 
-  /// Publishes the result, releases the caller's tensors, and wakes the waiting threads. Pass the
-  /// return value to `run_callbacks`.
-  DeferredFree end();
+  /// Publishes the result, releases the caller's tensors, and wakes the waiting threads. The same
+  /// thread must then call `run_callbacks`. The emptied inputs and the task are freed with the
+  /// request, usually by the thread that allocated them.
+  void end();
   bool has_ended() const { return ended_; }
+  /// Calls the callbacks and then destroys them. Their exceptions are logged.
+  void run_callbacks(const Pending& handle) noexcept;
+  /// Drops the outputs of a request that has no handle left.
+  void release_result() { result_ = {}; }
 
   // The submitting thread owns these fields, then the queue, and then the thread that runs the
   // task.
@@ -67,14 +65,13 @@ class Pending::Impl {
   /// Why the request ends without running. If this is set, `task` may be null.
   std::optional<Failure> rejection;
 
-  /// This is set before the request is queued.
+  // These are set before the request is queued.
   std::weak_ptr<RequestQueue> scheduler;
+  std::size_t input_bytes{};
 
   // The scheduler's lock guards these fields.
-  bool is_queued{};
   QueuePlace place{};
-  std::size_t input_bytes{};
-  RunningBatch* running{};  ///< Set while the request runs, until it is abandoned.
+  bool is_abandoned{};
 
  private:
   friend class Pending;
@@ -82,12 +79,13 @@ class Pending::Impl {
   std::mutex mutex_;
   std::condition_variable signal_;
   std::atomic<bool> ended_{};
-  std::vector<Callback> callbacks_;
+  Callback first_callback_;  ///< Most requests have one callback, which then needs no allocation.
+  std::vector<Callback> other_callbacks_;
   Task::Result result_;
 };
 
-/// Calls an ended request's callbacks and then destroys them. Their exceptions are logged.
-void run_callbacks(DeferredFree& blocks, const PendingPtr& request) noexcept;
+/// Ends a request, calls its callbacks, and frees its task.
+void end_request(const PendingPtr& request);
 
 /// Ends a request that was never queued with `failure`, and calls its callbacks.
 void reject(const PendingPtr& request, Failure failure);

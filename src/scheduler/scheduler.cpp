@@ -48,6 +48,27 @@ bool is_late(const RunOptions& options) {
   return options.deadline && *options.deadline <= std::chrono::steady_clock::now();
 }
 
+bool is_only_owner(const PendingPtr& request) {
+  if (request.use_count() > 1) {
+    return false;
+  }
+  // `use_count` orders nothing. Dropping a copy orders this thread after the earlier owners' reads.
+  PendingPtr(request).reset();
+  return true;
+}
+
+/// Takes a lock that is held for a few microseconds at most. Sleeping at once would cost this thread
+/// and the holder a system call each, which takes longer than several requests do.
+void lock_after_spinning(std::unique_lock<std::mutex>& lock) {
+  constexpr int max_tries = 256;
+  for (int tries = 0; tries < max_tries; ++tries) {
+    if (lock.try_lock()) {
+      return;
+    }
+  }
+  lock.lock();
+}
+
 }  // namespace
 
 void Scheduler::submit(std::span<const PendingPtr> requests) {
@@ -56,10 +77,9 @@ void Scheduler::submit(std::span<const PendingPtr> requests) {
     request->input_bytes = bytes_of(request->inputs);
   }
   std::vector<std::pair<PendingPtr, Failure>> rejected;
-  std::vector<DeferredFree> blocks;  // This thread frees them, after it releases the lock.
-  blocks.reserve(requests.size());
   bool was_empty = false;
-  Lock lock(mutex_);
+  Lock lock(mutex_, std::defer_lock);
+  lock_after_spinning(lock);
   while (threads_.size() < limits_.threads && !closed_) {
     threads_.emplace_back([this] { worker_loop(); });
   }
@@ -70,16 +90,21 @@ void Scheduler::submit(std::span<const PendingPtr> requests) {
     } else {
       was_empty = was_empty || queue_.size() == 0;
       enqueue(request);
-      blocks.push_back(deferred_frees_.pop());
     }
     if (!displaced.empty()) {
       fail_all(lock, std::move(displaced),
                {ErrorCode::busy, "the queue is full, and a more urgent request took this place"});
     }
   }
+  // This thread frees these blocks on return, without the lock.
+  const DeferredFree blocks = deferred_frees_.pop();
+  std::vector<DeferredFree> more_blocks(std::max<std::size_t>(requests.size(), 1) - 1);
+  std::ranges::generate(more_blocks, [&] { return deferred_frees_.pop(); });
+  // If the queue was not empty, a worker has been woken already, and wakes another if need be. If
+  // no worker is idle, the next one to finish looks at the queue.
+  const bool must_wake = was_empty && has_idle_worker();
   lock.unlock();
-  // If the queue was not empty, a worker has been woken already, and wakes another if need be.
-  if (was_empty) {
+  if (must_wake) {
     has_work_.notify_one();
   }
   for (auto& [request, failure] : rejected) {
@@ -97,7 +122,7 @@ void Scheduler::run_or_submit(const PendingPtr& request) {
 
 void Scheduler::try_run_here(const PendingPtr& request) {
   Lock lock(mutex_);
-  if (request->is_queued && ((queue_.size() == 1 && has_idle_worker()) || is_in_callback())) {
+  if (((queue_.size() == 1 && has_idle_worker()) || is_in_callback()) && queue_.contains(request)) {
     queue_.remove(request);
     run_and_end(lock, {request});
   }
@@ -105,7 +130,7 @@ void Scheduler::try_run_here(const PendingPtr& request) {
 
 bool Scheduler::cancel(const PendingPtr& request) {
   Lock lock(mutex_);
-  if (!request->is_queued) {
+  if (!queue_.contains(request)) {
     return false;
   }
   queue_.remove(request);
@@ -118,9 +143,11 @@ void Scheduler::abandon(const PendingPtr& request) {
     return;
   }
   const Lock lock(mutex_);
-  RunningBatch* const batch = std::exchange(request->running, nullptr);
-  if (batch != nullptr && --batch->wanted == 0) {
-    batch->cancellation.request();
+  for (RunningBatch* const batch : running_) {
+    if (std::ranges::count(batch->requests, request) > 0 &&
+        !std::exchange(request->is_abandoned, true) && --batch->wanted == 0) {
+      batch->cancellation.request();
+    }
   }
 }
 
@@ -247,12 +274,9 @@ void Scheduler::deadline_loop() {
 
 /// Runs and ends requests that have left the queue. The lock is released meanwhile.
 void Scheduler::run_and_end(Lock& lock, std::vector<PendingPtr> batch) {
-  ++running_;
-  RunningBatch running{.wanted = batch.size()};
-  for (const PendingPtr& request : batch) {
-    request->running = &running;
-  }
-  const bool saturated = running_ + queue_.size() / batch.size() >= limits_.concurrent_batches;
+  RunningBatch running{batch, batch.size()};
+  running_.push_back(&running);
+  const bool saturated = running_.size() + queue_.size() / batch.size() >= limits_.concurrent_batches;
   const bool more = queue_.size() > 0 && has_idle_worker();
   lock.unlock();
   if (more) {
@@ -260,11 +284,8 @@ void Scheduler::run_and_end(Lock& lock, std::vector<PendingPtr> batch) {
   }
   has_room_.notify_all();
   run_batch(batch, saturated, running.cancellation);
-  lock.lock();
-  for (const PendingPtr& request : batch) {
-    request->running = nullptr;
-  }
-  --running_;
+  lock_after_spinning(lock);
+  std::erase(running_, &running);
   end(lock, std::move(batch));
 }
 
@@ -292,24 +313,26 @@ void Scheduler::end(Lock& lock, std::vector<PendingPtr> requests) {
   if (more) {
     has_work_.notify_one();
   }
+  // A lone request may have bypassed `submit`, which pops the list, so its blocks are freed here.
+  const bool defers = requests.size() > 1;
   std::vector<DeferredFree> blocks;
-  blocks.reserve(requests.size());
+  blocks.reserve(defers ? requests.size() : 0);
   {
     const CallbackScope scope(this);
     // Every request ends before any callback runs, so a slow callback delays no answer.
     for (const PendingPtr& request : requests) {
-      blocks.push_back(request->end());
+      request->end();
     }
-    for (std::size_t i = 0; i < requests.size(); ++i) {
-      run_callbacks(blocks[i], requests[i]);
-      requests[i].reset();
+    for (PendingPtr& request : requests) {
+      request->run_callbacks(Pending(request));
+      if (defers && is_only_owner(request)) {
+        blocks.emplace_back(std::move(request));
+      }
+      request = nullptr;
     }
   }
-  lock.lock();
-  // A lone request may have bypassed `submit`, which pops the list, so its blocks are freed here.
-  if (blocks.size() > 1) {
-    deferred_frees_.push(std::move(blocks));
-  }
+  lock_after_spinning(lock);
+  deferred_frees_.push(std::move(blocks));
   --ending_;
   notify_if_drained();
 }
@@ -322,7 +345,7 @@ void Scheduler::fail_all(Lock& lock, std::vector<PendingPtr> requests, const Fai
   end(lock, std::move(requests));
 }
 
-bool Scheduler::is_drained() const { return queue_.size() == 0 && running_ == 0 && ending_ == 0; }
+bool Scheduler::is_drained() const { return queue_.size() == 0 && running_.empty() && ending_ == 0; }
 
 void Scheduler::notify_if_drained() {
   if (closed_ && queue_.size() == 0) {

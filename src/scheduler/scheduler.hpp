@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "scheduler/batch_queue.hpp"
+#include "scheduler/deferred_free.hpp"
 
 namespace shapelane {
 
@@ -18,7 +19,7 @@ namespace shapelane {
 ///
 /// A `Pending` holds a weak pointer to the scheduler, and so can briefly keep it alive after its
 /// owner has let go. The owner must therefore call `stop` before it destroys the handler.
-class Scheduler final : public RequestQueue, public std::enable_shared_from_this<Scheduler> {
+class Scheduler final : public RequestQueue {
  public:
   /// How much work runs at once, and how much may wait. An empty queue takes a request of any size.
   /// A callback never waits for room, so its requests may exceed the limits too.
@@ -75,6 +76,13 @@ class Scheduler final : public RequestQueue, public std::enable_shared_from_this
   using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
 
+  /// A batch while the handler runs it.
+  struct RunningBatch {
+    std::span<const PendingPtr> requests;
+    std::size_t wanted;  ///< How many of the requests have not been abandoned.
+    Cancellation cancellation{};
+  };
+
   std::optional<Failure> wait_for_room(Lock& lock, const Pending::Impl& request,
                                        std::vector<PendingPtr>& displaced);
   bool has_room_for(const Pending::Impl& request) const;
@@ -82,7 +90,7 @@ class Scheduler final : public RequestQueue, public std::enable_shared_from_this
   void enqueue(const PendingPtr& request);
   void worker_loop();
   void deadline_loop();
-  bool has_idle_worker() const { return running_ < limits_.concurrent_batches; }
+  bool has_idle_worker() const { return running_.size() < limits_.concurrent_batches; }
   void run_and_end(Lock& lock, std::vector<PendingPtr> batch);
   void run_batch(std::span<const PendingPtr> batch, bool saturated, Cancellation& cancellation);
   void end(Lock& lock, std::vector<PendingPtr> requests);
@@ -97,7 +105,7 @@ class Scheduler final : public RequestQueue, public std::enable_shared_from_this
   BatchQueue queue_;
   std::multiset<std::uint64_t> blocked_ranks_;  ///< Of the requests that are waiting for room.
   DeferredFreeList deferred_frees_;
-  std::size_t running_{};  ///< The batches that the handler is running.
+  std::vector<RunningBatch*> running_;
   std::size_t ending_{};   ///< The batches whose results and callbacks are being delivered.
   std::atomic<bool> closed_{};
   Clock::time_point next_deadline_ = Clock::time_point::max();

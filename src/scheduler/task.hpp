@@ -30,12 +30,15 @@ class Task {
 
   /// Moves the result out. The scheduler calls this once, after the task has run.
   virtual Result take_result() = 0;
+  /// The size of the derived object, as a hint for prefetching.
+  virtual std::size_t object_bytes() const { return sizeof(Task); }
 
   /// Only tasks with equal keys share a batch. A task with an empty key always runs by itself.
   std::string_view batch_key;
   /// The sizes that the task is padded to. A task may also join a batch with a larger bucket.
   std::span<const std::int64_t> bucket;
-  std::int64_t rows{1};  ///< The task's own batch size.
+  /// How much of `BatchCost::max_rows` the task takes, which is usually its own batch size.
+  std::int64_t rows{1};
 };
 
 /// Runs the batches that the scheduler forms, and tells the scheduler their cost. Thread-safe.
