@@ -29,14 +29,16 @@ struct Job {
   std::int64_t rows{1};  ///< The request's own batch size, or 1 if there is no batch axis.
   /// The request's own size in each padded dimension.
   Sizes sizes{};
-  /// `sizes`, rounded up to the bucket that the request waits in. For a packed job, it is the
-  /// number of tokens that the job takes in a row.
+  /// `sizes`, rounded up to the bucket that the request waits in. In a static packed row, it is
+  /// the number of tokens that the job takes there.
   Sizes bucket{};
   /// The size of each dynamic dimension, from `Analysis::sizes_of`. This is empty if no proof
   /// covers the request, and in a `RowJob`.
   Sizes symbol_sizes{};
   /// Something unusual about the request, which is put before the error if the model fails.
   std::string error_context{};
+  std::int64_t length{};  ///< For a packed job, the tokens in each of its sequences.
+  std::int64_t room{};    ///< For a packed job, the tokens that it takes in all.
 
   /// After the run, the job has either its outputs, in the request's order, or a failure.
   std::vector<Tensor> outputs{};

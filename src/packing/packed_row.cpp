@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "packing/slices.hpp"
 #include "tensor/numeric.hpp"
@@ -9,129 +10,188 @@
 namespace shapelane {
 namespace {
 
-/// The address of one item of a tensor that is seen as `count` items of equal size.
-template <class Byte, class AnyTensor>
-Byte* item_at(AnyTensor& tensor, std::int64_t item, std::int64_t count) {
-  return static_cast<Byte*>(tensor.data()) +
-         static_cast<std::size_t>(item) * (tensor.bytes() / static_cast<std::size_t>(count));
+/// A smaller answer is copied, which costs little, so that it does not keep a whole row alive.
+constexpr std::size_t min_view_bytes = std::size_t{8} << 10U;
+
+/// A host tensor that is seen as `count` items of equal size.
+class Items {
+ public:
+  Items(const Tensor& tensor, std::int64_t count)
+      : first_(static_cast<char*>(const_cast<void*>(tensor.data()))),
+        item_bytes_(tensor.bytes() / static_cast<std::size_t>(count)) {}
+
+  char* at(std::int64_t item) const { return first_ + bytes_of(item); }
+  std::size_t bytes_of(std::int64_t items) const {
+    return static_cast<std::size_t>(items) * item_bytes_;
+  }
+
+ private:
+  char* first_;
+  std::size_t item_bytes_;
+};
+
+/// The declared shape, in which a ragged model leaves one size open.
+Shape shape_with(const TensorInfo& info, std::int64_t open_size) {
+  Shape shape(info.shape.value().size());
+  std::ranges::transform(*info.shape, shape.begin(),
+                         [&](const Dimension& axis) { return axis.size.value_or(open_size); });
+  return shape;
+}
+
+bool is_all_finite(const Tensor& probe) {
+  const auto is_finite = [](auto x) { return std::isfinite(x); };
+  return probe.type() == DataType::float32
+             ? std::ranges::all_of(probe.values<float>(), is_finite)
+             : std::ranges::all_of(to_doubles(probe, 0, probe.size()), is_finite);
 }
 
 }  // namespace
 
-PackedRow::PackedRow(const passes::RowLayout& layout, const Model& model, Executor& executor,
+PackedRow::PackedRow(const PackedModel& packed, RowSize size, Executor& executor,
                      std::span<const Sequence> sequences)
-    : layout_(layout), sequences_(sequences), starts_{0} {
+    : layout_(packed.layout), size_(size), executor_(executor), sequences_(sequences) {
   const Request& first = sequences.front().job->request;
   request_ = {.performance_mode = first.performance_mode,
-              .load = {.requests = 0, .elements = static_cast<std::size_t>(layout.tokens)},
+              .load = {.requests = 0, .elements = static_cast<std::size_t>(size.tokens)},
               .packed = true,
               .saturated = first.saturated,
               .cancellation = first.cancellation};
+  starts_.reserve(sequences.size() + 1);
+  starts_.push_back(0);
   for (const Sequence& sequence : sequences) {
-    starts_.push_back(starts_.back() + sequence.length());
+    starts_.push_back(starts_.back() + static_cast<std::int32_t>(sequence.length()));
     request_.load.requests += sequence.row == 0 ? 1 : 0;
   }
-  request_.load.padding = static_cast<std::size_t>(layout.tokens - starts_.back());
+  request_.load.padding = static_cast<std::size_t>(size.tokens - starts_.back());
 
-  inputs_.reserve(model.inputs().size());
-  for (const TensorInfo& info : model.inputs()) {
-    Shape shape;
-    std::ranges::transform(info.shape.value(), std::back_inserter(shape),
-                           [](const Dimension& axis) { return axis.size.value(); });
-    const std::size_t place = inputs_.size();
-    Tensor& input = inputs_.emplace_back(executor.allocate(info.type, std::move(shape)));
-    place < layout.inputs.size()
-        ? fill_tokens(layout.inputs[place], input)
-        : fill_indices(layout.indices[place - layout.inputs.size()], input.values<std::int32_t>());
-    request_.inputs.push_back(&input);
+  const std::vector<TensorInfo>& declared = packed.model.inputs();
+  inputs_.reserve(declared.size());
+  request_.inputs.reserve(declared.size());
+  const auto add_input = [&](std::int64_t open_size) -> Tensor& {
+    const TensorInfo& info = declared[inputs_.size()];
+    inputs_.push_back(executor.allocate(info.type, shape_with(info, open_size)));
+    request_.inputs.push_back(&inputs_.back());
+    return inputs_.back();
+  };
+  for (const std::size_t input : layout_.inputs) {
+    fill_tokens(input, add_input(size.tokens));
+  }
+  for (const passes::RowIndex which : layout_.indices) {
+    is_by_slot(which) ? fill_slot_indices(which, add_input(size.slots).values<std::int32_t>())
+                      : fill_token_indices(which, add_input(size.tokens).values<std::int32_t>());
   }
   for (const Request::Output& wanted : first.outputs) {
     const auto found =
-        std::ranges::find(layout.outputs, wanted.index, &passes::RowLayout::Output::index);
-    request_.outputs.push_back({static_cast<std::size_t>(found - layout.outputs.begin()), {}, {}});
+        std::ranges::find(layout_.outputs, wanted.index, &passes::RowLayout::Output::index);
+    request_.outputs.push_back({static_cast<std::size_t>(found - layout_.outputs.begin()), {}, {}});
   }
-  for (std::size_t probe = layout.outputs.size(); probe < model.outputs().size(); ++probe) {
+  for (std::size_t probe = layout_.outputs.size(); probe < packed.model.outputs().size(); ++probe) {
     request_.outputs.push_back({probe, {}, {}});
   }
 }
 
 bool PackedRow::is_tainted(std::span<const Tensor> outputs) const {
-  const auto is_finite = [](const Tensor& probe) {
-    return std::ranges::all_of(to_doubles(probe, 0, probe.size()),
-                               [](double x) { return std::isfinite(x); });
-  };
   return !std::ranges::all_of(outputs.subspan(sequences_.front().job->request.outputs.size()),
-                              is_finite);
+                              is_all_finite);
 }
 
 void PackedRow::unpack(std::span<const Tensor> outputs) const {
+  const bool allows_views = executor_.allows_output_views();
+  for (std::size_t i = 0; i < sequences_.front().job->request.outputs.size(); ++i) {
+    unpack_output(i, outputs[i], allows_views);
+  }
+}
+
+void PackedRow::unpack_output(std::size_t position, const Tensor& output, bool allows_views) const {
+  const bool by_token = layout_.outputs[request_.outputs[position].index].by_token;
+  const Items source(output, by_token ? size_.tokens : size_.slots);
+  const std::shared_ptr<const Tensor> owner =
+      allows_views && (request_.load.requests > 1 || output.bytes() >= min_zero_copy_bytes)
+          ? std::make_shared<Tensor>(output)
+          : nullptr;
   for (std::size_t slot = 0; slot < sequences_.size(); ++slot) {
     const Sequence& sequence = sequences_[slot];
     Job& job = *sequence.job;
-    for (std::size_t i = 0; i < job.request.outputs.size(); ++i) {
-      const bool by_token = layout_.outputs[request_.outputs[i].index].by_token;
-      if (i == job.outputs.size()) {
-        Shape shape = outputs[i].shape();
-        shape[0] = job.rows;
-        if (by_token) {
-          shape[1] = sequence.length();
-        }
-        job.outputs.push_back(uninitialized(outputs[i].type(), std::move(shape)));
+    const char* const data = source.at(by_token ? starts_[slot] : static_cast<std::int64_t>(slot));
+    const std::size_t bytes = source.bytes_of(by_token ? job.length : 1);
+    if (position == job.outputs.size()) {
+      Shape shape = output.shape();
+      shape[0] = job.rows;
+      if (by_token) {
+        shape[1] = job.length;
       }
-      std::copy_n(by_token ? item_at<const char>(outputs[i], starts_[slot], layout_.tokens)
-                           : item_at<const char>(outputs[i], static_cast<std::int64_t>(slot),
-                                                 layout_.slots),
-                  job.outputs[i].bytes() / static_cast<std::size_t>(job.rows),
-                  item_at<char>(job.outputs[i], sequence.row, job.rows));
+      const auto rows = static_cast<std::size_t>(job.rows);
+      // A job's sequences in one row are adjacent and in order.
+      if (owner && rows * bytes >= min_view_bytes && slot + rows <= sequences_.size() &&
+          sequences_[slot + rows - 1].job == &job) {
+        job.outputs.push_back(Tensor::borrow(output.type(), std::move(shape), data, {}, owner));
+        slot += rows - 1;
+        continue;
+      }
+      job.outputs.push_back(uninitialized(output.type(), std::move(shape)));
     }
+    std::copy_n(data, bytes,
+                static_cast<char*>(job.outputs[position].data()) +
+                    static_cast<std::size_t>(sequence.row) * bytes);
   }
 }
 
 /// The unused tokens are unmasked copies of the first, because made-up values might be invalid for
 /// the model.
 void PackedRow::fill_tokens(std::size_t input, Tensor& packed) const {
-  const std::int64_t tokens = layout_.tokens;
-  const std::size_t token_bytes = packed.bytes() / static_cast<std::size_t>(tokens);
-  const auto& masks = layout_.conditions.masks;
-  const auto mask = std::ranges::find(masks, input, &analysis::Conditions::Mask::input);
-  if (mask != masks.end()) {
-    fill(packed, mask->on);
-  }
+  const Items tokens(packed, size_.tokens);
   for (std::size_t i = 0; i < sequences_.size(); ++i) {
-    const Job& job = *sequences_[i].job;
-    std::copy_n(item_at<const char>(*job.request.inputs[input], sequences_[i].row, job.rows),
-                static_cast<std::size_t>(sequences_[i].length()) * token_bytes,
-                item_at<char>(packed, starts_[i], tokens));
+    const std::size_t bytes = tokens.bytes_of(sequences_[i].length());
+    const auto* const rows =
+        static_cast<const char*>(sequences_[i].job->request.inputs[input]->data());
+    std::copy_n(rows + static_cast<std::size_t>(sequences_[i].row) * bytes, bytes,
+                tokens.at(starts_[i]));
   }
-  for (std::int64_t token = starts_.back(); mask == masks.end() && token < tokens; ++token) {
-    std::copy_n(item_at<char>(packed, 0, tokens), token_bytes,
-                item_at<char>(packed, token, tokens));
+  const std::int64_t used = starts_.back();
+  const auto& masks = layout_.conditions.masks;
+  if (const auto mask = std::ranges::find(masks, input, &analysis::Conditions::Mask::input);
+      mask != masks.end()) {
+    Shape shape = packed.shape();
+    shape[1] = size_.tokens - used;
+    Tensor unused = Tensor::borrow(packed.type(), std::move(shape), tokens.at(used));
+    fill(unused, mask->on);
+    return;
+  }
+  for (std::int64_t token = used; token < size_.tokens; ++token) {
+    std::copy_n(tokens.at(0), tokens.bytes_of(1), tokens.at(token));
   }
 }
 
-void PackedRow::fill_indices(passes::RowIndex which, std::span<std::int32_t> indices) const {
-  using enum passes::RowIndex;
-  const auto set = [&](std::int64_t place, std::int64_t value) {
-    indices[static_cast<std::size_t>(place)] = static_cast<std::int32_t>(value);
-  };
-  if (which == first_tokens || which == last_tokens) {
-    for (std::size_t slot = 0; slot < indices.size(); ++slot) {
-      const std::size_t own = slot < sequences_.size() ? slot : 0;
-      set(static_cast<std::int64_t>(slot),
-          which == first_tokens ? starts_[own] : starts_[own + 1] - 1);
-    }
-    return;
+void PackedRow::fill_slot_indices(passes::RowIndex which, std::span<std::int32_t> indices) const {
+  const bool first = which == passes::RowIndex::first_tokens;
+  for (std::size_t slot = 0; slot < sequences_.size(); ++slot) {
+    indices[slot] = first ? starts_[slot] : starts_[slot + 1] - 1;
   }
-  std::size_t slot = 0;
-  for (std::int64_t token = 0; token < layout_.tokens; ++token) {
-    const bool is_used = token < starts_.back();
-    slot += is_used && token == starts_[slot + 1] ? 1 : 0;
-    const std::int64_t start = is_used ? starts_[slot] : token;
-    const std::int64_t last = is_used ? starts_[slot + 1] - 1 : token;
-    set(token, which == positions ? token - start
-               : which == starts  ? start
-               : which == next    ? std::min(token + 1, last)
-                                  : static_cast<std::int64_t>(slot));
+  std::ranges::fill(indices.subspan(sequences_.size()), layout_.is_ragged ? 0 : indices.front());
+}
+
+void PackedRow::fill_token_indices(passes::RowIndex which, std::span<std::int32_t> indices) const {
+  const auto fill_sequence = [&](std::int32_t start, std::int32_t end, std::size_t slot) {
+    using enum passes::RowIndex;
+    std::int32_t* const first = indices.data() + start;
+    std::int32_t* const last = indices.data() + end;
+    if (which == positions) {
+      std::iota(first, last, 0);
+    } else if (which == next) {
+      std::iota(first, last, start + 1);
+      last[-1] = end - 1;
+    } else {
+      std::fill(first, last,
+                which == starts ? start
+                : which == ends ? end
+                                : static_cast<std::int32_t>(slot));
+    }
+  };
+  for (std::size_t slot = 0; slot < sequences_.size(); ++slot) {
+    fill_sequence(starts_[slot], starts_[slot + 1], slot);
+  }
+  for (std::int32_t token = starts_.back(); token < size_.tokens; ++token) {
+    fill_sequence(token, token + 1, sequences_.size() - 1);
   }
 }
 

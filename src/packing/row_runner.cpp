@@ -9,40 +9,54 @@
 
 namespace shapelane {
 
-RowRunner::Lane::Lane(const Setup& setup, const PackedModel& packed, Executor& loaded)
-    : model(packed.model),
-      layout(packed.layout),
-      executor(loaded),
-      monitor(loaded, setup.diagnostics, !setup.options.custom_op_libraries.empty()) {}
-
-RowRunner::RowRunner(const Setup& setup, std::span<Executor* const> executors)
-    : setup_(setup), can_unpack_(!is_outline(setup.model)) {
-  for (const PackedModel& packed : setup.packed) {
-    lanes_.emplace_back(setup, packed, *executors[lanes_.size()]);
+RowRunner::RowRunner(const Setup& setup, std::span<const RowExecutor> executors)
+    : setup_(setup),
+      can_unpack_(!is_outline(setup.model)),
+      full_row_(executors.back().packed.layout),
+      tokens_per_slot_(full_row_.tokens / full_row_.slots) {
+  for (const auto& [packed, executor] : executors) {
+    monitors_.emplace_back(executor, setup.diagnostics, !setup.options.custom_op_libraries.empty());
+    for (const RowSize size : row_sizes_of(packed.layout, setup.options.pack_buckets)) {
+      lanes_.push_back({size, packed, executor, monitors_.back()});
+    }
   }
 }
 
-std::optional<Job> RowRunner::make_job(const Request& request) const {
-  if (!can_pack(request)) {
-    return std::nullopt;
-  }
-  const Shape& shape = request.inputs[lanes_.back().layout.inputs.front()]->shape();
-  // A job that needs several rows leaves room for other jobs in its last row.
+Job RowRunner::make_job(Request request) const {
+  const Shape& shape = request.inputs[full_row_.inputs.front()]->shape();
   const std::int64_t room = room_for(shape[1]);
-  const std::int64_t in_last_row = (shape[0] - 1) % (capacity() / room) + 1;
-  Job job{request, Job::Mode::packed, "packed", shape[0], {shape[1]}, {in_last_row * room}};
-  for (const Request::Output& output : request.outputs) {
-    job.batch_key += " " + std::to_string(output.index);
+  Job job{.request = std::move(request),
+          .mode = Job::Mode::packed,
+          .batch_key = "packed",
+          .rows = shape[0],
+          .length = shape[1],
+          .room = shape[0] * room};
+  if (!full_row_.is_ragged) {
+    // A job that needs several rows leaves room for other jobs in its last row.
+    job.bucket = {((job.rows - 1) % (full_row_.tokens / room) + 1) * room};
   }
-  job.batch_key += request.performance_mode;
+  for (const Request::Output& output : job.request.outputs) {
+    const fmt::format_int index(output.index);
+    job.batch_key.append(index.data(), index.size()) += ' ';
+  }
+  job.batch_key += job.request.performance_mode;
   return job;
+}
+
+BatchCost RowRunner::cost() const {
+  const std::int64_t tokens = full_row_.tokens;
+  return full_row_.is_ragged
+             ? BatchCost{.allowed_rows = {{1, tokens, tokens}}, .max_rows = tokens, .per_row = 1}
+             : BatchCost{.capacity = tokens};
 }
 
 std::vector<Job*> RowRunner::run(std::span<Job* const> jobs) noexcept {
   std::vector<Job*> unpacked;
   try {
     // A stack, whose last row is the next to run.
-    for (std::vector<Row> work = fill_rows(jobs); !work.empty();) {
+    std::vector<Row> work =
+        full_row_.is_ragged ? fill_rows_in_order(jobs) : fill_rows_by_best_fit(jobs);
+    while (!work.empty()) {
       Row row = std::move(work.back());
       work.pop_back();
       std::erase_if(row, [&](const Sequence& each) {
@@ -83,17 +97,20 @@ std::vector<Job*> RowRunner::run(std::span<Job* const> jobs) noexcept {
 
 void RowRunner::warm_up(const Job& job) {
   // A job of one token reads only the first token of its inputs.
-  Job first_token{job.request, Job::Mode::packed, {}, 1, {1}};
+  Job first_token{.request = job.request, .mode = Job::Mode::packed, .length = 1};
+  // A session that packs expects load, so the executor should prepare all of its workers.
+  first_token.request.saturated = full_row_.is_ragged;
   const Sequence sequence{&first_token, 0};
-  for (Lane& lane : lanes_) {
-    const PackedRow row(lane.layout, lane.model, lane.executor, {&sequence, 1});
-    lane.executor.warm_up({&row.request(), 1});
+  // The longest row comes first, so that shorter rows reuse its memory.
+  for (auto lane = lanes_.rbegin(); lane != lanes_.rend(); ++lane) {
+    const PackedRow row(lane->packed, lane->size, lane->executor, {&sequence, 1});
+    lane->executor.warm_up({&row.request(), 1});
   }
 }
 
 std::string RowRunner::device_error() const {
-  for (const Lane& lane : lanes_) {
-    if (std::string error = lane.monitor.error(); !error.empty()) {
+  for (const DeviceMonitor& monitor : monitors_) {
+    if (std::string error = monitor.error(); !error.empty()) {
       return error;
     }
   }
@@ -101,10 +118,11 @@ std::string RowRunner::device_error() const {
 }
 
 bool RowRunner::can_pack(const Request& request) const {
-  const passes::RowLayout& layout = lanes_.back().layout;
+  const passes::RowLayout& layout = full_row_;
   const Shape& shape = request.inputs[layout.inputs.front()]->shape();
   const auto has_same_sizes = [&](std::size_t input) {
-    return std::equal(shape.begin(), shape.begin() + 2, request.inputs[input]->shape().begin());
+    const Shape& own = request.inputs[input]->shape();
+    return own[0] == shape[0] && own[1] == shape[1];
   };
   const auto is_packed = [&](const Request::Output& output) {
     return std::ranges::count(layout.outputs, output.index, &passes::RowLayout::Output::index) > 0;
@@ -119,22 +137,38 @@ bool RowRunner::can_pack(const Request& request) const {
 
 /// A short sequence counts as a slot's share of the row, so that the slots never run out first.
 std::int64_t RowRunner::room_for(std::int64_t length) const {
-  const passes::RowLayout& layout = lanes_.back().layout;
-  return std::max(length, layout.tokens / layout.slots);
+  return std::max(length, tokens_per_slot_);
 }
 
-/// Best fit, from the longest sequence down.
-std::vector<RowRunner::Row> RowRunner::fill_rows(std::span<Job* const> jobs) const {
+std::vector<RowRunner::Row> RowRunner::fill_rows_in_order(std::span<Job* const> jobs) const {
+  std::vector<Row> rows;
+  std::int64_t free_room = 0;
+  for (Job* job : jobs) {
+    const std::int64_t room = room_for(job->length);
+    for (std::int64_t row = 0; row < job->rows; ++row) {
+      if (room > free_room) {
+        rows.emplace_back().reserve(jobs.size());
+        free_room = full_row_.tokens;
+      }
+      rows.back().push_back({job, row});
+      free_room -= room;
+    }
+  }
+  return rows;
+}
+
+/// Places the longest sequences first.
+std::vector<RowRunner::Row> RowRunner::fill_rows_by_best_fit(std::span<Job* const> jobs) const {
   std::vector<Job*> sorted(jobs.begin(), jobs.end());
-  std::ranges::stable_sort(sorted, std::greater(), [](const Job* job) { return job->sizes[0]; });
+  std::ranges::stable_sort(sorted, std::greater(), &Job::length);
   std::vector<Row> rows;
   std::multimap<std::int64_t, std::size_t> by_free_room;
   for (Job* job : sorted) {
-    const std::int64_t room = room_for(job->sizes[0]);
+    const std::int64_t room = room_for(job->length);
     for (std::int64_t row = 0; row < job->rows; ++row) {
       auto best = by_free_room.lower_bound(room);
       if (best == by_free_room.end()) {
-        best = by_free_room.emplace(capacity(), rows.size());
+        best = by_free_room.emplace(full_row_.tokens, rows.size());
         rows.emplace_back();
       }
       auto entry = by_free_room.extract(best);
@@ -146,14 +180,14 @@ std::vector<RowRunner::Row> RowRunner::fill_rows(std::span<Job* const> jobs) con
   return rows;
 }
 
-RowRunner::Lane& RowRunner::lane_for(const Row& row) {
+const RowRunner::Lane& RowRunner::lane_for(const Row& row) const {
   std::int64_t tokens = 0;
   for (const Sequence& sequence : row) {
     tokens += sequence.length();
   }
   const auto holds_row = [&](const Lane& lane) {
-    const passes::RowLayout& layout = lane.layout;
-    return tokens <= layout.tokens && std::ssize(row) <= layout.slots &&
+    const passes::RowLayout& layout = lane.packed.layout;
+    return tokens <= lane.size.tokens && std::ssize(row) <= lane.size.slots &&
            row.front().length() <= layout.longest && row.back().length() >= layout.shortest;
   };
   return *std::find_if(lanes_.begin(), std::prev(lanes_.end()), holds_row);
@@ -161,8 +195,8 @@ RowRunner::Lane& RowRunner::lane_for(const Row& row) {
 
 /// Returns false if the row's sequences must be tried again, apart or unpacked.
 bool RowRunner::run_row(const Row& row) {
-  Lane& lane = lane_for(row);
-  const PackedRow packed(lane.layout, lane.model, lane.executor, row);
+  const Lane& lane = lane_for(row);
+  const PackedRow packed(lane.packed, lane.size, lane.executor, row);
   const bool is_last_try = row.size() == 1 && !can_unpack_;
   std::vector<Tensor> outputs;
   try {

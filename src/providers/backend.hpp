@@ -63,6 +63,10 @@ struct Backend {
   /// Creates the compiler that `open` uses, for compiling ahead of time. Null for a provider that
   /// cannot compile ahead of time.
   std::unique_ptr<VendorCompiler> (*make_compiler)(const Setup& setup, const Settings& settings){};
+
+  /// The number of tokens in a ragged row that fills the device, or nothing if the device cannot run
+  /// the fused operators. Null for a provider that never can.
+  std::optional<std::int64_t> (*ragged_row_tokens)(const Settings& settings){};
 };
 
 /// The ONNX Runtime builds that `load_ort` should prefer for this backend. Empty if it names no

@@ -8,6 +8,7 @@
 namespace shapelane::cuda {
 namespace {
 
+constexpr int multiprocessors = 16;           // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
 constexpr int capability_major = 75;          // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
 constexpr int capability_minor = 76;          // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
 constexpr unsigned non_blocking_stream = 1;   // CU_STREAM_NON_BLOCKING
@@ -59,6 +60,8 @@ int compute_capability(int index) {
 }
 
 bool has_tf32(int index) { return attribute(index, capability_major) >= 8; }
+
+int multiprocessor_count(int index) { return attribute(index, multiprocessors); }
 
 Gpu::Current::Current(const Gpu& gpu) { driver().push_context(gpu.context_); }
 

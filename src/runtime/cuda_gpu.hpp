@@ -17,6 +17,7 @@ std::string describe_gpu(int index);
 /// Returns the compute capability as one number, such as 89 for 8.9.
 int compute_capability(int index);
 bool has_tf32(int index);
+int multiprocessor_count(int index);
 
 /// One GPU and its primary CUDA context, which shapelane shares with ONNX Runtime and the
 /// application. It creates streams, events and memory, and is cheap to copy. The calling thread

@@ -18,7 +18,7 @@ class JobTask final : public Task {
     if (job.mode == Job::Mode::batched || job.mode == Job::Mode::packed) {
       batch_key = job.batch_key;
       bucket = job.bucket;
-      rows = job.rows;
+      rows = job.mode == Job::Mode::packed ? job.room : job.rows;
     }
   }
 
@@ -33,6 +33,8 @@ class JobTask final : public Task {
     return result;
   }
 
+  std::size_t object_bytes() const override { return sizeof *this; }
+
   Job job;
 
  private:
@@ -42,7 +44,7 @@ class JobTask final : public Task {
 }  // namespace
 
 BatchPipeline::BatchPipeline(const Setup& setup, Executor& executor,
-                             std::span<Executor* const> row_executors)
+                             std::span<const RowExecutor> row_executors)
     : setup_(setup),
       executor_(executor),
       layout_(setup, executor.traits()),
@@ -64,8 +66,8 @@ Job BatchPipeline::make_job(Request request) const {
   if (!rows_) {
     return make_unpacked_job(std::move(request));
   }
-  if (std::optional<Job> packed = rows_->make_job(request)) {
-    return std::move(*packed);
+  if (rows_->can_pack(request)) {
+    return rows_->make_job(std::move(request));
   }
   Job job = make_unpacked_job(std::move(request));
   if (is_outline(setup_.model)) {
@@ -121,7 +123,7 @@ void BatchPipeline::run_unpacked(Job& job) noexcept {
 std::optional<BatchCost> BatchPipeline::cost_of(const Task& task, const Sizes& bucket) const {
   const Job& job = static_cast<const JobTask&>(task).job;
   if (job.mode == Job::Mode::packed) {
-    return BatchCost{.capacity = rows_->capacity()};
+    return rows_->cost();
   }
   if (!policy_.merges()) {
     return std::nullopt;

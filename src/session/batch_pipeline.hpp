@@ -14,13 +14,13 @@ namespace shapelane {
 
 /// Connects the stages between the scheduler and the executor. A *job* is a validated request with
 /// its batch size and bucket. A batch of jobs passes once through packing (`BatchRunner`), then
-/// sampled checks (`BatchVerifier`) unless the graph is proven, and then the executor. With `pack`,
-/// a `RowRunner` takes every job that fits its rows instead. Thread-safe.
+/// sampled checks (`BatchVerifier`) unless the graph is proven, and then the executor. If the session
+/// packs, a `RowRunner` takes every job that fits its rows instead. Thread-safe.
 class BatchPipeline final : public BatchHandler {
  public:
-  /// The setup and the executors must outlive the pipeline. `row_executors` has one entry for each
-  /// of the setup's packed models.
-  BatchPipeline(const Setup& setup, Executor& executor, std::span<Executor* const> row_executors);
+  /// The setup and the executors must outlive the pipeline. `row_executors` is empty unless the
+  /// session packs.
+  BatchPipeline(const Setup& setup, Executor& executor, std::span<const RowExecutor> row_executors);
 
   /// True if one run may answer several requests.
   bool merges() const { return rows_ || policy_.merges(); }

@@ -1,21 +1,22 @@
 #include "session/packed_executor.hpp"
 
-#include <algorithm>
-
 #include "base/text.hpp"
 
 namespace shapelane {
 
-PackedExecutor::PackedExecutor(const Setup& setup, Settings settings, Open open)
-    : setup_(setup), settings_(std::move(settings)), open_(std::move(open)) {
-  for (const PackedModel& packed : setup.packed) {
+PackedExecutor::PackedExecutor(const Setup& setup, std::vector<PackedModel> models, Settings settings, Open open)
+    : setup_(setup), models_(std::move(models)), settings_(std::move(settings)), open_(std::move(open)) {
+  for (const PackedModel& packed : models_) {
     rows_.push_back(open_(row_setups_.emplace_back(setup, packed), settings_for_rows(settings_)));
   }
 }
 
-std::vector<Executor*> PackedExecutor::row_executors() const {
-  std::vector<Executor*> executors(rows_.size());
-  std::ranges::transform(rows_, executors.begin(), [](const auto& each) { return each.get(); });
+std::vector<RowExecutor> PackedExecutor::row_executors() const {
+  std::vector<RowExecutor> executors;
+  executors.reserve(rows_.size());
+  for (std::size_t i = 0; i < rows_.size(); ++i) {
+    executors.push_back({models_[i], *rows_[i]});
+  }
   return executors;
 }
 
@@ -24,11 +25,14 @@ void PackedExecutor::describe(Report& report) const {
   full_row().describe(report);
   report.lanes.clear();
   report.executions = report.warm_up_runs = 0;
-  const auto add = [&](const Executor& executor, const std::string& shapes) {
+  const auto add = [&](const Executor& executor, const passes::RowLayout* layout) {
     Report own = blank;
     executor.describe(own);
     for (Report::Lane& lane : own.lanes) {
-      lane.shapes = shapes.empty() ? lane.shapes : shapes;
+      if (layout != nullptr) {
+        lane.shapes = layout->is_ragged ? "packed rows: " + lane.shapes
+                                        : fmt::format("packed rows of {} tokens", layout->tokens);
+      }
       report.lanes.push_back(std::move(lane));
     }
     report.executions += own.executions;
@@ -36,10 +40,10 @@ void PackedExecutor::describe(Report& report) const {
     report.cache = own.cache == "miss" ? own.cache : report.cache;
   };
   for (std::size_t i = 0; i < rows_.size(); ++i) {
-    add(*rows_[i], fmt::format("packed rows of {} tokens", setup_.packed[i].layout.tokens));
+    add(*rows_[i], &models_[i].layout);
   }
   if (is_loaded_) {
-    add(*unpacked_, "");
+    add(*unpacked_, nullptr);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "packing/row_runner.hpp"
 #include "providers/executor.hpp"
 #include "session/packed_models.hpp"
 
@@ -20,11 +21,11 @@ class PackedExecutor final : public Executor {
   /// Loads a setup's model on the provider.
   using Open = std::function<std::unique_ptr<Executor>(const Setup&, const Settings&)>;
 
-  /// `setup` must have packed models, and must outlive the executor.
-  PackedExecutor(const Setup& setup, Settings settings, Open open);
+  /// `models` must not be empty, and `setup` must outlive the executor.
+  PackedExecutor(const Setup& setup, std::vector<PackedModel> models, Settings settings, Open open);
 
-  /// One executor for each of the setup's packed models.
-  std::vector<Executor*> row_executors() const;
+  /// One executor for each of the packed models.
+  std::vector<RowExecutor> row_executors() const;
 
   Device device() const override { return full_row().device(); }
   std::vector<int> gpu_indices() const override { return full_row().gpu_indices(); }
@@ -49,6 +50,7 @@ class PackedExecutor final : public Executor {
   Executor& unpacked();
 
   const Setup& setup_;
+  std::vector<PackedModel> models_;
   Settings settings_;
   Open open_;
   std::deque<RowSetup> row_setups_;

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "cache/model_cache.hpp"
 #include "graph/analysis/obstacle.hpp"
+#include "graph/passes/pack_ragged.hpp"
 #include "graph/passes/pack_tokens.hpp"
 #include "graph/passes/passes.hpp"
 #include "model/fingerprint.hpp"
@@ -19,6 +20,8 @@ namespace shapelane {
 namespace {
 
 using RowSizes = std::set<std::int64_t>;
+
+constexpr std::int64_t ragged_tokens_per_slot = 8;
 
 Json layout_to_json(const passes::RowLayout& layout) {
   Json json = {{"tokens", layout.tokens},
@@ -92,8 +95,12 @@ Finding proven_packing(const Setup& setup, const analysis::Conditions& condition
                         : fmt::format("for requests in which {}", fmt::join(clauses, ", and "))};
 }
 
-/// Makes a model for each size. If that is not possible, it makes none, and the finding says why.
-std::pair<Finding, std::vector<PackedModel>> pack_model(const Setup& setup, const RowSizes& sizes) {
+using PackingResult = std::pair<Finding, std::vector<PackedModel>>;
+
+/// Runs `pass` for each size. If that is not possible, this makes no model, and the finding says
+/// why.
+template <class PackingPass>
+PackingResult pack_model(const Setup& setup, const RowSizes& sizes, const PackingPass& pass) {
   const ir::Model& source = setup.model.impl().ir;
   ir::ConstantReader reader = constant_reader(setup.model);
   try {
@@ -101,7 +108,7 @@ std::pair<Finding, std::vector<PackedModel>> pack_model(const Setup& setup, cons
     const analysis::TokenFlow flow(inlined, reader, question_for(setup));
     std::vector<PackedModel> models;
     for (const std::int64_t tokens : sizes) {
-      passes::PackedGraph packed = passes::pack_tokens(flow, reader, tokens);
+      passes::PackedGraph packed = pass(flow, reader, tokens);
       models.push_back({with_extended_graph(setup.model, packed.model), std::move(packed.layout)});
     }
     return {proven_packing(setup, flow.conditions(), models), std::move(models)};
@@ -114,7 +121,34 @@ std::pair<Finding, std::vector<PackedModel>> pack_model(const Setup& setup, cons
   }
 }
 
-RowSizes row_sizes(const SessionOptions& options) {
+/// Makes the ragged model. The options may override the device's own length of a full row.
+PackingResult pack_ragged_model(const Setup& setup, std::int64_t device_tokens) {
+  const SessionOptions& options = setup.options;
+  const std::int64_t tokens =
+      std::min(options.pack.value_or(options.batch_budget.value_or(device_tokens)),
+               static_cast<std::int64_t>(limits::ragged_tokens));
+  const auto pass = [](const analysis::TokenFlow& flow, ir::ConstantReader& reader,
+                       std::int64_t size) {
+    passes::PackedGraph packed = passes::pack_ragged(flow, reader, size);
+    passes::RowLayout& layout = packed.layout;
+    layout.longest = std::min(layout.longest, size);
+    // Slots are few, because every slot's answer is copied to the host, even if it is unused.
+    layout.slots = std::ranges::any_of(layout.indices, passes::is_by_slot)
+                       ? std::max<std::int64_t>(size / ragged_tokens_per_slot, 1)
+                       : size;
+    return packed;
+  };
+  return pack_model(setup, {tokens}, pass);
+}
+
+void require_static_row_within_limit(const SessionOptions& options) {
+  limits::require(ErrorCode::bad_setup, "a packed row",
+                  static_cast<std::uint64_t>(options.pack.value_or(0)), "tokens",
+                  limits::packed_tokens, "attention grows with the square of that");
+}
+
+RowSizes row_sizes(const Setup& setup) {
+  const SessionOptions& options = setup.options;
   if (!options.pack) {
     fail(ErrorCode::bad_setup, "there are --pack-buckets, but nothing is packed",
          "give the length of a full row with --pack");
@@ -127,8 +161,12 @@ RowSizes row_sizes(const SessionOptions& options) {
     fail(ErrorCode::bad_setup,
          fmt::format("a packed row has {} tokens, but must have at least 1", *options.pack));
   }
-  limits::require(ErrorCode::bad_setup, "a packed row", static_cast<std::uint64_t>(*options.pack),
-                  "tokens", limits::packed_tokens, "attention grows with the square of that");
+  if (wants_ragged_rows(setup)) {
+    limits::require(ErrorCode::bad_setup, "a packed row", static_cast<std::uint64_t>(*options.pack),
+                    "tokens", limits::ragged_tokens);
+  } else {
+    require_static_row_within_limit(options);
+  }
   limits::require(ErrorCode::bad_setup, "--pack-buckets", options.pack_buckets.size(), "sizes",
                   limits::pack_buckets);
   RowSizes sizes(options.pack_buckets.begin(), options.pack_buckets.end());
@@ -160,7 +198,7 @@ void check_packing(Setup& setup, ErrorList& errors) {
     return;
   }
   errors.attempt([&] {
-    const RowSizes sizes = row_sizes(options);
+    const RowSizes sizes = row_sizes(setup);
     if (is_outline(setup.model)) {
       for (const std::int64_t tokens : sizes) {
         setup.packed.push_back(load_packed_outline(options, tokens));
@@ -168,7 +206,10 @@ void check_packing(Setup& setup, ErrorList& errors) {
       setup.packing = proven_packing(setup, setup.packed.back().layout.conditions, setup.packed);
       return;
     }
-    std::tie(setup.packing, setup.packed) = pack_model(setup, sizes);
+    if (static_cast<std::uint64_t>(*options.pack) > limits::packed_tokens) {
+      return;  // Only a ragged row may be this long.
+    }
+    std::tie(setup.packing, setup.packed) = pack_model(setup, sizes, passes::pack_tokens);
     if (setup.packed.empty()) {
       const std::string message = "requests are not packed, because " + setup.packing.reason;
       options.strict ? errors.add(message, "leave out --pack")
@@ -177,10 +218,46 @@ void check_packing(Setup& setup, ErrorList& errors) {
   });
 }
 
+bool wants_ragged_rows(const Setup& setup) {
+  const SessionOptions& options = setup.options;
+  const auto may_be_ragged = [](const Provider& provider) {
+    const auto is_named = [&](const Backend* backend) {
+      return backend->name == provider.name() && backend->ragged_row_tokens != nullptr;
+    };
+    return provider.name() == "auto" || std::ranges::any_of(backends(), is_named);
+  };
+  return options.precision == Precision::fp16 && !options.no_batch &&
+         (!options.no_auto_batch || options.pack || !options.batch.empty()) &&
+         options.compiled_folder.empty() && !is_outline(setup.model) &&
+         (options.providers.empty() || std::ranges::any_of(options.providers, may_be_ragged));
+}
+
+std::vector<PackedModel> packed_models_for(const Setup& setup, const Backend& backend,
+                                           const Settings& settings) {
+  if (const std::optional<std::int64_t> tokens =
+          backend.ragged_row_tokens != nullptr && wants_ragged_rows(setup)
+              ? backend.ragged_row_tokens(settings)
+              : std::nullopt) {
+    auto [finding, models] = pack_ragged_model(setup, *tokens);
+    if (!models.empty()) {
+      return std::move(models);
+    }
+    setup.diagnostics.note(fmt::format("requests are not packed{}, because {}",
+                                       setup.packed.empty() ? "" : " into ragged rows",
+                                       finding.reason));
+  }
+  require_static_row_within_limit(setup.options);
+  return setup.packed;
+}
+
 Finding find_packing(const Setup& setup) {
+  if (wants_ragged_rows(setup)) {
+    const Finding ragged = pack_ragged_model(setup, limits::packed_tokens).first;
+    return ragged.verdict == Verdict::proven || setup.packed.empty() ? ragged : setup.packing;
+  }
   return setup.options.pack        ? setup.packing
          : is_outline(setup.model) ? Finding{.reason = setup.merging.reason}
-                                   : pack_model(setup, {}).first;
+                                   : pack_model(setup, {}, passes::pack_tokens).first;
 }
 
 void store_packed_models(const Setup& setup, const cache::Store& folder) {
@@ -195,6 +272,7 @@ void store_packed_models(const Setup& setup, const cache::Store& folder) {
 RowSetup::RowSetup(const Setup& session, const PackedModel& rows)
     : Setup(rows.model, options_for_rows(session.options), session.diagnostics) {
   is_packed_row = true;
+  is_ragged_row = rows.layout.is_ragged;
 }
 
 Settings settings_for_rows(Settings settings) {

@@ -152,20 +152,20 @@ std::vector<Request::Output> check_outputs(const Setup& setup, Device device,
                                            const RunOptions& options) {
   const Model& model = setup.model;
   const auto& named = options.outputs.empty() ? setup.options.outputs : options.outputs;
-  std::vector<bool> wanted(model.outputs().size(), named.empty());
   for (const std::string& name : named) {
-    wanted[find_output(model, name)] = true;
+    find_output(model, name);
   }
   for (const auto& [name, buffer] : options.buffers) {
-    wanted[find_output(model, name)] = true;
+    find_output(model, name);
   }
   check_buffers_apart(options.buffers);
   std::vector<Request::Output> outputs;
-  for (std::size_t index = 0; index < wanted.size(); ++index) {
-    if (!wanted[index]) {
+  for (std::size_t index = 0; index < model.outputs().size(); ++index) {
+    const TensorInfo& info = model.outputs()[index];
+    if (!named.empty() && std::ranges::find(named, info.name) == named.end() &&
+        !options.buffers.contains(info.name)) {
       continue;
     }
-    const TensorInfo& info = model.outputs()[index];
     if (info.type == DataType::undefined) {
       find_output(model, info.name);
     }

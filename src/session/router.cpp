@@ -27,12 +27,12 @@ Scheduler::Limits scheduler_limits(const SessionOptions& options, const Executor
 }  // namespace
 
 Router::Router(const Setup& setup, Executor& executor, std::string provider,
-               std::span<Executor* const> row_executors)
+               std::span<const RowExecutor> row_executors)
     : setup_(setup),
       executor_(executor),
       provider_(std::move(provider)),
       shared_dimensions_(setup.model),
-      run_skips_batching_(setup.options.batch.empty() && setup.packed.empty() &&
+      run_skips_batching_(setup.options.batch.empty() && row_executors.empty() &&
                           executor.traits().on_host &&
                           executor.traits().new_shapes == ExecutorTraits::NewShapes::free),
       pipeline_(setup, executor, row_executors),

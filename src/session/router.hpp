@@ -17,10 +17,10 @@ namespace shapelane {
 /// Thread-safe.
 class Router {
  public:
-  /// `provider` is the name of the executor's provider. `row_executors` has one entry for each of
-  /// the setup's packed models. The setup and the executors must outlive the router.
+  /// `provider` is the name of the executor's provider. `row_executors` is empty unless the session
+  /// packs. The setup and the executors must outlive the router.
   Router(const Setup& setup, Executor& executor, std::string provider,
-         std::span<Executor* const> row_executors = {});
+         std::span<const RowExecutor> row_executors = {});
   Router(const Router&) = delete;
   Router& operator=(const Router&) = delete;
   ~Router();

@@ -24,8 +24,9 @@ std::unique_ptr<Executor> open(const Setup& setup, const Candidate& candidate) {
   return executor;
 }
 
-/// Loads the setup's packed models. The executor loads the original model later, if at all.
-void open_packed(const Setup& setup, const Candidate& candidate, Selection& selection) {
+/// Loads the packed models. The executor loads the original model later, if at all.
+void open_packed(const Setup& setup, std::vector<PackedModel> models, const Candidate& candidate,
+                 Selection& selection) {
   const auto open_one = [candidate](const Setup& own, const Settings& settings) {
     std::unique_ptr<Executor> executor = open(own, {candidate.backend, settings, false});
     if (!is_cpu(candidate)) {
@@ -34,7 +35,7 @@ void open_packed(const Setup& setup, const Candidate& candidate, Selection& sele
     }
     return executor;
   };
-  auto executor = std::make_unique<PackedExecutor>(setup, candidate.settings, open_one);
+  auto executor = std::make_unique<PackedExecutor>(setup, std::move(models), candidate.settings, open_one);
   selection.row_executors = executor->row_executors();
   selection.executor = std::move(executor);
 }
@@ -93,10 +94,12 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
       if (status.availability != Availability::usable) {
         fail(ErrorCode::unavailable, status.reason, status.cure);
       }
-      if (setup.packed.empty()) {
+      std::vector<PackedModel> packed =
+          packed_models_for(setup, *candidate.backend, candidate.settings);
+      if (packed.empty()) {
         selection.executor = open(setup, candidate);
       } else {
-        open_packed(setup, candidate, selection);
+        open_packed(setup, std::move(packed), candidate, selection);
       }
     } catch (const Error& error) {
       if (error.code() == ErrorCode::bad_setup) {

@@ -6,6 +6,7 @@
 
 #include <shapelane/report.hpp>
 
+#include "packing/row_runner.hpp"
 #include "session/checked_setup.hpp"
 
 namespace shapelane {
@@ -15,8 +16,8 @@ struct Selection {
   std::unique_ptr<Executor> executor;
   /// The fields of the report that do not change after loading.
   Report report;
-  /// The executor of each of the setup's packed models. `executor` owns them.
-  std::vector<Executor*> row_executors{};
+  /// The packed models and their executors, if the session packs. `executor` owns them.
+  std::vector<RowExecutor> row_executors{};
 };
 
 /// Returns the process's ONNX Runtime. The first call loads the build that suits the candidates.

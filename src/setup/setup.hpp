@@ -62,10 +62,11 @@ struct Setup {
   /// The user's bucket sizes for each label, in ascending order.
   std::map<std::string, std::vector<std::int64_t>> buckets;
   /// A model for each length of row that `pack` and `pack_buckets` ask for, from the shortest up.
-  /// It is empty if requests are not packed.
+  /// A ragged model depends on the device, and is not here.
   std::vector<PackedModel> packed;
   Finding packing;       ///< Whether the model can be packed. Only `pack` fills this in.
   bool is_packed_row{};  ///< True if `model` is one of another setup's packed models.
+  bool is_ragged_row{};  ///< True if that model is ragged, and so already uses the fused operators.
 };
 
 }  // namespace shapelane

@@ -44,6 +44,15 @@ bool mark_masked(const Conditions::Mask& mask, const Tensor& tensor, std::vector
   });
 }
 
+/// A quick test for the usual mask, which is an unpadded request's. It may miss one of another type.
+bool is_all_on(const Conditions::Mask& mask, const Tensor& tensor) {
+  const auto on = static_cast<std::int64_t>(std::clamp(mask.on, -1.0, 1.0));
+  const auto* const first = static_cast<const std::int64_t*>(tensor.data());
+  return tensor.type() == DataType::int64 && tensor.size() > 0 &&
+         static_cast<double>(on) == mask.on &&
+         std::all_of(first, first + tensor.size(), [on](std::int64_t x) { return x == on; });
+}
+
 }  // namespace
 
 bool Conditions::hold_for(std::span<const Tensor* const> inputs) const {
@@ -54,10 +63,14 @@ bool Conditions::hold_for(std::span<const Tensor* const> inputs) const {
   const auto is_mask = [&](const Mask& mask) {
     return mark_masked(mask, *inputs[mask.input], masked);
   };
-  if (!std::ranges::all_of(finite, is_finite) || !std::ranges::all_of(masks, is_mask)) {
+  if (!std::ranges::all_of(finite, is_finite)) {
     return false;
   }
-  return masks.empty() || (unmasked == Unmasked::first ? !masked.front()
+  if (std::ranges::all_of(masks,
+                          [&](const Mask& mask) { return is_all_on(mask, *inputs[mask.input]); })) {
+    return true;
+  }
+  return std::ranges::all_of(masks, is_mask) && (unmasked == Unmasked::first ? !masked.front()
                            : unmasked == Unmasked::one
                                ? std::find(masked.begin(), masked.end(), false) != masked.end()
                                : std::find(masked.begin(), masked.end(), true) == masked.end());

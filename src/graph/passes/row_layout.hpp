@@ -23,6 +23,10 @@ enum class RowIndex : std::uint8_t {
   ends,  ///< For each token, the token after the last of its sequence.
 };
 
+constexpr bool is_by_slot(RowIndex index) {
+  return index == RowIndex::first_tokens || index == RowIndex::last_tokens;
+}
+
 /// Says how requests enter a packed model, and where their answers lie in its outputs.
 ///
 /// The packed model's inputs are the original's required inputs, each as [1, tokens, ...], and then

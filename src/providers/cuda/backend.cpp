@@ -140,7 +140,8 @@ const Backend& cuda_backend() {
                                .probe = cuda::probe,
                                .auto_options = default_auto_options,
                                .open = cuda::open,
-                               .apply = cuda::apply};
+                               .apply = cuda::apply,
+.ragged_row_tokens = cuda::ragged_row_tokens};
   return backend;
 }
 

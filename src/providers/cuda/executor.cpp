@@ -30,7 +30,8 @@ struct ExecutorConfig {
   bool may_rewrite_graph;
   bool batches;             ///< Whether requests may be merged into batches.
   bool pads;                ///< Whether requests may be padded.
-  bool batching_requested;  ///< Whether the user named a batch dimension, and so expects load.
+  bool batching_requested;  ///< Whether the user asked for batches or rows, and so expects load.
+  bool runs_packed_rows;
 };
 
 std::vector<Gpu> chosen_gpus(const Settings& settings) {
@@ -177,6 +178,9 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
     for (std::future<void>& other : others) {
       other.get();
     }
+    if (config_.runs_packed_rows) {
+      pinned_.add_spares(all_slots().size());
+    }
   }
 
   void describe(Report& report) const override {
@@ -305,7 +309,7 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
     const bool has_fallback = needs_fallback_worker(config_, settings_);
     const std::size_t sessions = max_workers_per_gpu_ + (has_fallback ? 1 : 0);
     for (std::size_t gpu = 0; gpu < gpus_.size() && (sessions > 1 || adds_workers_); ++gpu) {
-      weights_.emplace_back(config_.ort.model, settings_, gpus_[gpu]);
+      weights_.emplace_back(config_.ort.model, graph_.ir().graph, settings_, gpus_[gpu]);
     }
     for (std::size_t round = 0;
          round < max_workers_per_gpu_ && (round == 0 || first().is_one_at_a_time()); ++round) {
@@ -348,7 +352,7 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
           std::to_string(left / static_cast<std::int64_t>(sessions));
     }
     const WorkerContext context{config_.ort, config_.kernels,     graph_,
-                                pinned_,     config_.diagnostics, config_.strict};
+                                pinned_,     config_.diagnostics, config_.strict, config_.runs_packed_rows};
     return std::make_unique<Worker>(context, std::move(settings), gpus_[gpu], weights, role);
   }
 
@@ -380,11 +384,26 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
                               .kernels = kernel_state_of(ort_config(setup), load_ort().version),
                               .diagnostics = setup.diagnostics,
                               .strict = setup.options.strict,
-                              .may_rewrite_graph = setup.options.compiled_folder.empty(),
+                              .may_rewrite_graph = setup.options.compiled_folder.empty() && !setup.is_ragged_row,
                               .batches = setup.merges(),
                               .pads = !setup.padded.empty(),
-                              .batching_requested = !setup.options.batch.empty()};
+                              .batching_requested = !setup.options.batch.empty() || setup.is_ragged_row,
+.runs_packed_rows = setup.is_packed_row};
   return std::make_unique<CudaExecutor>(config, settings);
+}
+
+std::optional<std::int64_t> ragged_row_tokens(const Settings& settings) {
+  constexpr int min_capability = 80;
+  // The kernels work on tiles of this many tokens, so a full row is one wave of them.
+  constexpr std::int64_t tokens_per_multiprocessor = 128;
+  const std::vector<Gpu> gpus = chosen_gpus(settings);
+  const auto is_too_old = [](const Gpu& gpu) {
+    return compute_capability(gpu.index()) < min_capability;
+  };
+  if (std::ranges::any_of(gpus, is_too_old)) {
+    return std::nullopt;
+  }
+  return tokens_per_multiprocessor * multiprocessor_count(gpus.front().index());
 }
 
 }  // namespace shapelane::cuda

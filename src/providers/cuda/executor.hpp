@@ -11,4 +11,7 @@ namespace shapelane::cuda {
 /// captured as a CUDA graph.
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings);
 
+/// See `Backend::ragged_row_tokens`.
+std::optional<std::int64_t> ragged_row_tokens(const Settings& settings);
+
 }  // namespace shapelane::cuda

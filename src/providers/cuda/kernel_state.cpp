@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "graph/fused_operators.hpp"
 #include "model/model.hpp"
 #include "tensor/elements.hpp"
 
@@ -24,7 +25,7 @@ bool allocates_for_itself(const ir::Node* node) {
 
 bool has_half_attention(const ir::Graph& graph) {
   const auto attends = [](const ir::Node& node) {
-    return node.op.ends_with("Attention") || node.op == "Softmax";
+    return (node.op.ends_with("Attention") && node.domain != fused::domain) || node.op == "Softmax";
   };
   const auto is_half = [](const ir::Constant& weight) {
     return is_float(weight.type) && bits_of(weight.type) == 16;

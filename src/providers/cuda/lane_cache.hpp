@@ -45,7 +45,8 @@ class LaneCache {
   /// Runs a request on the session without a lane. Host outputs must be ready when it returns.
   using PlainRun = std::function<std::vector<Tensor>(const Request&)>;
 
-  LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity, KernelState kernels,
+  /// With `captures_at_once`, a shape does not have to recur while the cache has room.
+  LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity, bool captures_at_once, KernelState kernels,
             Diagnostics& diagnostics);
 
   /// Answers the request on its lane, which is captured first if the request's shapes recur.
@@ -89,6 +90,7 @@ class LaneCache {
   /// The shapes for which the capture thread may hold compiled kernels.
   std::set<LaneKey> compiled_;
   std::size_t capacity_;
+  bool captures_at_once_;
   KernelState kernels_;
   Diagnostics& diagnostics_;
   /// Held to add or remove an entry, and by `add_to`. It is never held during a call to the GPU.

@@ -4,6 +4,8 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <set>
+#include <vector>
 
 #include "tensor/elements.hpp"
 
@@ -13,6 +15,7 @@ namespace {
 constexpr std::size_t min_block_bytes = std::size_t{64} << 10U;
 constexpr std::size_t max_view_bytes = std::size_t{512} << 20U;
 constexpr std::size_t max_pool_bytes = 2 * max_view_bytes;
+constexpr std::size_t spare_bytes_per_size = std::size_t{64} << 20U;
 
 }  // namespace
 
@@ -73,6 +76,20 @@ Handle PinnedPool::acquire(std::size_t bytes) const {
 Tensor PinnedPool::allocate(DataType type, Shape shape) const {
   const Handle block = acquire(byte_count(type, element_count(shape)));
   return Tensor::borrow(type, std::move(shape), block.get(), {}, block);
+}
+
+void PinnedPool::add_spares(std::size_t workers) const {
+  std::set<std::size_t> sizes;
+  {
+    const std::lock_guard lock(state_->mutex);
+    for (const auto& [size, block] : state_->idle) {
+      sizes.insert(size);
+    }
+  }
+  for (const std::size_t size : sizes) {
+    std::vector<Handle> blocks(std::clamp(spare_bytes_per_size / size, workers, 4 * workers));
+    std::ranges::generate(blocks, [&] { return acquire(size); });
+  }
 }
 
 bool PinnedPool::contains(const void* address) const {

@@ -25,6 +25,10 @@ class PinnedPool {
   /// Returns an uninitialized tensor that owns a block.
   Tensor allocate(DataType type, Shape shape) const;
 
+  /// Pins more blocks of each size that is idle now, so that `workers` can later run batches while
+  /// callers hold earlier outputs, without waiting for memory to be pinned.
+  void add_spares(std::size_t workers) const;
+
   /// True if `address` lies in a block that is in use.
   bool contains(const void* address) const;
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "graph/constants.hpp"
+#include "graph/fused_operators.hpp"
 #include "runtime/ort_session.hpp"
 #include "runtime/ort_values.hpp"
 #include "tensor/elements.hpp"
@@ -22,13 +23,13 @@ constexpr auto keep_their_weights = std::to_array<std::string_view>(
 
 }  // namespace
 
-SharedWeights::SharedWeights(const Model& model, const Settings& settings, const Gpu& gpu) {
+SharedWeights::SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings, const Gpu& gpu) {
   // A channels-last convolution makes its own copy of its weights, so sharing them saves nothing.
   const bool convolutions =
       boolean_option(provider_options(settings.options, settings.raw), "prefer_nhwc") != true;
   std::map<std::string, bool> shareable;
-  for (const ir::Node& node : model.impl().ir.graph.nodes) {
-    const bool keeps =
+  for (const ir::Node& node : graph.nodes) {
+    const bool keeps = node.domain == fused::domain ||
         std::ranges::count(keep_their_weights, node.op) > 0 || (convolutions && node.op == "Conv");
     for (const std::string& input : node.inputs) {
       shareable.try_emplace(input, true).first->second &= keeps;
@@ -37,7 +38,7 @@ SharedWeights::SharedWeights(const Model& model, const Settings& settings, const
   const Gpu::Current current(gpu);
   const Handle stream = gpu.create_stream();
   const ir::ConstantReader reader = constant_reader(model);
-  for (const ir::Constant& weight : model.impl().ir.graph.initializers) {
+  for (const ir::Constant& weight : graph.initializers) {
     if (!shareable[weight.name] || !is_float(weight.type) ||
         index_of(model.inputs(), weight.name)) {
       continue;

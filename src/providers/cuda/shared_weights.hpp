@@ -13,7 +13,8 @@ namespace shapelane::cuda {
 /// share. It holds only weights that ONNX Runtime uses unchanged, and it must outlive the sessions.
 class SharedWeights {
  public:
-  SharedWeights(const Model& model, const Settings& settings, const Gpu& gpu);
+  /// `graph` is the graph that the sessions run, which is `model`'s or a rewrite of it.
+  SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings, const Gpu& gpu);
 
   std::size_t bytes() const { return bytes_; }
   /// Makes a session that is created with `options` use these weights instead of its own copies.

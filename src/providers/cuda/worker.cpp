@@ -95,7 +95,7 @@ Worker::Worker(const WorkerContext& context, Settings settings, const Gpu& gpu,
     lanes_.emplace(
         LaneResources{context.ort.model, *session_, streams_, context.pinned, without_waiting_},
         [this](const Request& request) { return run_plainly(request); },
-        static_cast<std::size_t>(capacity), context.kernels, context.diagnostics);
+        static_cast<std::size_t>(capacity), context.has_few_shapes, context.kernels, context.diagnostics);
     return;
   }
   const std::string message = "requests run without CUDA graphs: " + *obstacle;
@@ -129,6 +129,9 @@ std::optional<std::vector<Tensor>> Worker::answer(const Request& request, bool l
   const RequestScope scope(*this);
   try {
     std::optional<std::vector<Tensor>> outputs = lanes_ ? lanes_->run(request) : std::nullopt;
+    if (outputs && is_on_host(request) && !request.outputs.empty()) {
+      return outputs;  // The lane has already waited for the stream.
+    }
     if (!outputs && !lane_only) {
       outputs = lanes_ ? lanes_->run_plainly(request) : run_plainly(request);
       plain_stats_.count(request);

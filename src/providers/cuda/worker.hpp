@@ -21,6 +21,8 @@ struct WorkerContext {
   Diagnostics& diagnostics;
   /// If true, it is an error when the user asks for CUDA graphs and the model cannot have them.
   bool strict;
+  /// True if requests have only a few shapes, each of which deserves a lane when it first arrives.
+  bool has_few_shapes;
 };
 
 /// One ONNX Runtime session on one GPU, with its own stream and its own cache of lanes (CUDA
