@@ -25,6 +25,7 @@ PYTHON_TYPES = {
     "vector<int64_t>": "int | Sequence[int]",
     "filesystem::path": "StrPath",
     "vector<filesystem::path>": "StrPath | Sequence[StrPath]",
+    "map<string, string>": "Mapping[str, str]",
     "map<string, double>": "Mapping[str, float]",
     "map<string, vector<int64_t>>": "Mapping[str, Sequence[int]]",
     "vector<Profile>": "ProfileLike | Sequence[ProfileLike]",

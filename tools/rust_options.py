@@ -42,6 +42,7 @@ SESSION_TYPES = {
     "vector<string>": ("&[impl AsRef<str>]", "value.iter().map(|name| text(name.as_ref()))"),
     "vector<filesystem::path>": ("&[impl AsRef<Path>]", "value.iter().map(path)"),
     "vector<Profile>": ("&[OptimizationProfile]", "value.iter().map(text)"),
+    "map<string, string>": ("&[(&str, &str)]", "value.iter().map(|(name, to)| entry(name, to))"),
     "map<string, double>": ("&[(&str, f64)]", "value.iter().map(|(name, x)| entry(name, x))"),
     "map<string, vector<int64_t>>": (
         "&[(&str, &[i64])]",

@@ -1,6 +1,7 @@
 #include "cli/session_option_flags.hpp"
 
 #include <charconv>
+#include <set>
 
 #include "base/text.hpp"
 #include "options/session_options.hpp"
@@ -94,6 +95,27 @@ class FlagAdder {
           errors.add(
               fmt::format("{} takes {}, not {}", option.flag, option.value_name, quote(word)),
               option.help);
+        }
+      }
+      errors.raise();
+    });
+  }
+
+  /// Each `KEY=NAME` is added to the plan's entries, but a key may be given only once.
+  void operator()(std::map<std::string, std::string> SessionOptions::*field) const {
+    add<Words>(field, [&option = option_](const Words& words, auto& value) {
+      ErrorList errors;
+      std::set<std::string> keys;
+      for (const std::string& word : words) {
+        const std::size_t equals = word.rfind('=');
+        if (equals == std::string::npos) {
+          errors.add(
+              fmt::format("{} takes {}, not {}", option.flag, option.value_name, quote(word)),
+              option.help);
+        } else if (const std::string key = word.substr(0, equals); !keys.insert(key).second) {
+          errors.add(fmt::format("{} is given twice for {}", option.flag, quote(key)));
+        } else {
+          value[key] = word.substr(equals + 1);
         }
       }
       errors.raise();

@@ -13,6 +13,7 @@
 #include <shapelane/precision.hpp>
 #include <shapelane/profile.hpp>
 #include <shapelane/provider.hpp>
+#include <shapelane/stream.hpp>
 #include <shapelane/tensor.hpp>
 
 namespace shapelane {
@@ -107,6 +108,9 @@ struct SessionOptions {
   /// With `fp16`, computes in 16 bits where the device gains from it. Inputs and outputs keep their
   /// types. The default is `fp32`. docs/float16.md says what each provider does.
   std::optional<Precision> precision{};
+  /// Maps each input that holds state to the output that is its next value. Within a stream, each
+  /// step gets these inputs from the previous step. docs/streams.md has the details.
+  std::map<std::string, std::string> state{};
 };
 
 /// Options for a single request to `Session::run` or `Session::submit`. Every field is optional.
@@ -131,6 +135,9 @@ struct RunOptions {
   /// after all others. A more urgent request starts first, and is the first to get room in a full
   /// queue. It does not interrupt a run.
   std::uint64_t priority{};
+  /// Makes the request the next step of this stream. The step needs none of the state's inputs, and
+  /// returns the state's outputs only if they are named. If the step fails, the state is unchanged.
+  std::optional<Stream> stream{};
 };
 
 }  // namespace shapelane

@@ -10,6 +10,7 @@
 #include <shapelane/options.hpp>
 #include <shapelane/pending.hpp>
 #include <shapelane/report.hpp>
+#include <shapelane/stream.hpp>
 #include <shapelane/tensor.hpp>
 #include <shapelane/verdict.hpp>
 
@@ -48,6 +49,10 @@ class SHAPELANE_API Session {
   /// `bad_input` unless `options.buffers` is empty.
   std::vector<Pending> submit_all(std::vector<Tensors> requests,
                                   const RunOptions& options = {}) const;
+
+  /// Opens a stream for `RunOptions::stream`. Its state starts as zeros, and its steps run in the
+  /// order in which they are submitted. Throws `bad_setup` unless `SessionOptions::state` is set.
+  Stream open_stream() const;
 
   /// Waits for the queued requests to end. Later requests fail with `closed`. When called from one
   /// of this session's own `on_done` callbacks, `close` returns without waiting.

@@ -16,5 +16,6 @@
 #include <shapelane/report.hpp>
 #include <shapelane/runtime.hpp>
 #include <shapelane/session.hpp>
+#include <shapelane/stream.hpp>
 #include <shapelane/tensor.hpp>
 #include <shapelane/verdict.hpp>

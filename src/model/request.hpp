@@ -39,6 +39,9 @@ struct Request {
   bool saturated{};
   /// Asks the run to stop when nobody wants its outputs any more. Null if that cannot happen.
   Cancellation* cancellation{};
+  /// True for a step whose stream keeps its state in device memory. No other request with a device
+  /// tensor is merged.
+  bool has_device_state{};
 };
 
 /// A copy of `request` that asks for every output in newly allocated host memory.

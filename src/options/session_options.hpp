@@ -26,7 +26,7 @@ struct SessionOption {
               std::vector<std::filesystem::path>, std::map<std::string, double>,
               std::map<std::string, std::vector<std::int64_t>>, std::vector<Profile>,
               std::vector<Provider>, std::optional<Pooling>, std::vector<std::int64_t>,
-              std::optional<Precision>>;
+              std::optional<Precision>, std::map<std::string, std::string>>;
 
   /// The name of the field, which is also the plan's key and Python's keyword.
   const char* name;
@@ -132,6 +132,11 @@ inline constexpr auto session_option_table = std::to_array<SessionOption>({
      .field = &SessionOptions::normalize,
      .flag = "--normalize",
      .help = "Scale each vector of the output 'embedding' to a length of 1"},
+    {.name = "state",
+     .field = &SessionOptions::state,
+     .flag = "--state",
+     .value_name = "INPUT=OUTPUT",
+     .help = "Within a stream, feed this output back as this input; repeatable"},
     {.name = "outputs",
      .field = &SessionOptions::outputs,
      .flag = "--output",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "packing/slices.hpp"
+#include "providers/device_slicer.hpp"
 
 namespace shapelane {
 
@@ -14,6 +15,9 @@ Batch::Batch(const BatchLayout& layout, std::span<Job* const> jobs, std::int64_t
   for (const Job* job : jobs) {
     first_rows_.push_back(first_rows_.back() + job->rows);
     pads_ = pads_ || job->sizes != sizes_;
+  }
+  for (std::size_t i = 0; request_.has_device_state && i < request_.outputs.size(); ++i) {
+    request_.outputs[i].device = jobs.front()->request.outputs[i].device;
   }
   request_.packed = true;
   request_.load = {.requests = jobs.size()};
@@ -34,6 +38,15 @@ Tensor Batch::pack(const BatchLayout& layout, std::size_t input, const Options& 
   if (shape == own.shape()) {
     request_.load.elements += own.size();
     return own;
+  }
+  if (request_.has_device_state) {
+    std::vector<const Tensor*> parts(jobs_.size());
+    std::ranges::transform(jobs_, parts.begin(),
+                           [&](const Job* job) { return job->request.inputs[input]; });
+    if (std::ranges::any_of(parts, [](const Tensor* part) { return part->device() != Device{}; })) {
+      request_.load.elements += element_count(shape);
+      return options.allocator->slicer()->concatenate(parts, axis.value(), shape);
+    }
   }
   Tensor packed = options.allocator != nullptr
                       ? options.allocator->allocate(own.type(), std::move(shape))

@@ -102,8 +102,18 @@ bool BatchLayout::is_below_profiles(const Job& job, const Sizes& sizes) const {
 
 Job BatchLayout::make_job(Request request) const {
   Job job{std::move(request)};
-  if ((has_batch_ || has_padding()) && is_on_host(job.request) && measure(job)) {
+  if ((has_batch_ || has_padding()) &&
+      (is_on_host(job.request) || can_merge_on_device(job.request)) && measure(job)) {
     choose_bucket(job);
+  }
+  if (job.request.has_device_state) {
+    // Nothing is padded on the device, so only steps of equal sizes share a batch. Their outputs
+    // must also go to the same places.
+    job.bucket = job.sizes;
+    std::ranges::for_each(job.sizes, [&](std::int64_t size) { append(job.batch_key, size); });
+    for (const Request::Output& output : job.request.outputs) {
+      job.batch_key += output.device == Device{} ? 'h' : 'd';
+    }
   }
   if (job.mode != Job::Mode::alone && (proves_merging_ || proves_padding_)) {
     apply_conditions(job);
@@ -201,6 +211,21 @@ bool BatchLayout::ProfileLimits::allows(const Job& job, const Sizes& padded) con
          !first_out_of_range(others, job.request.inputs);
 }
 
+/// True for a step whose device tensors can all be concatenated and split along the batch axis.
+bool BatchLayout::can_merge_on_device(const Request& request) const {
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    const Tensor* const tensor = request.inputs[input];
+    if (tensor != nullptr && tensor->device() != Device{} && !inputs_[input].batch_axis) {
+      return false;
+    }
+  }
+  const auto has_device_buffer = [](const Request::Output& output) {
+    return output.buffer != nullptr && output.device != Device{};
+  };
+  return request.has_device_state && has_batch_ &&
+         std::ranges::none_of(request.outputs, has_device_buffer);
+}
+
 /// Fills in the job's batch key, rows and sizes. Returns false if the job has no rows, or if its
 /// inputs disagree on a size.
 bool BatchLayout::measure(Job& job) const {
@@ -249,7 +274,7 @@ void BatchLayout::apply_conditions(Job& job) const {
     return;
   }
   job.symbol_sizes = std::move(*sizes);
-  if (proves_padding_ && !analysis.may_pad(job.request.inputs)) {
+  if (proves_padding_ && !job.request.has_device_state && !analysis.may_pad(job.request.inputs)) {
     // A job that must be split is still split, but its rows are not padded.
     job.bucket = job.sizes;
     job.mode = job.mode == Job::Mode::split ? job.mode : Job::Mode::alone;

@@ -74,6 +74,7 @@ class BatchLayout {
   };
 
   Sizes buckets_in(const ProfileLimits& limits, std::size_t dimension) const;
+  bool can_merge_on_device(const Request& request) const;
   bool measure(Job& job) const;
   void apply_conditions(Job& job) const;
   void choose_bucket(Job& job) const;

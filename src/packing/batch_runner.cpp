@@ -5,6 +5,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
+#include "providers/device_slicer.hpp"
 #include "setup/setup.hpp"
 
 namespace shapelane {
@@ -167,6 +168,16 @@ void BatchRunner::unpack(const Batch& batch, const std::vector<Tensor>& outputs)
       shared[i] = std::make_shared<Tensor>(outputs[i]);
     }
   }
+  // For each output that is in device memory, the part of each job.
+  std::map<std::size_t, std::vector<Tensor>> on_device;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].device() != Device{}) {
+      Sizes rows(jobs.size());
+      std::ranges::transform(jobs, rows.begin(), &Job::rows);
+      const std::size_t axis = batch_executor_.slice_of(batch, 0, i).axis;
+      on_device[i] = executor_.slicer()->split(outputs[i], axis, rows);
+    }
+  }
   for (std::size_t j = 0; j < jobs.size(); ++j) {
     fail_on_exception(jobs.subspan(j, 1), [&] {
       Job& job = *jobs[j];
@@ -181,8 +192,9 @@ void BatchRunner::unpack(const Batch& batch, const std::vector<Tensor>& outputs)
                            quote(model_.outputs()[job.request.outputs[i].index].name),
                            describe(outputs[i].shape()), describe(shape)));
         }
-        own[i] = shared[i] ? view_slice(shared[i], slice, std::move(shape))
-                           : read_slice(outputs[i], slice, std::move(shape));
+        own[i] = on_device.contains(i) ? std::move(on_device[i][j])
+                 : shared[i]           ? view_slice(shared[i], slice, std::move(shape))
+                                       : read_slice(outputs[i], slice, std::move(shape));
       }
       deliver(job, std::move(own));
     });

@@ -15,6 +15,8 @@
 
 namespace shapelane {
 
+class DeviceSlicer;
+
 /// An output of an unbatched request that is smaller than this is copied, which is faster than
 /// handing the executor's own buffer to the caller.
 constexpr std::size_t min_zero_copy_bytes = std::size_t{1} << 20U;
@@ -77,6 +79,9 @@ class Executor {
 
   /// Null if this executor's batches must be verified against a separate CPU session.
   virtual ReferenceExecutor* reference() { return nullptr; }
+
+  /// Null if the session has no state, or if this executor cannot keep it in device memory.
+  virtual const DeviceSlicer* slicer() const { return nullptr; }
 
   /// Allocates host memory for one input of a batch.
   virtual Tensor allocate(DataType type, Shape shape) {

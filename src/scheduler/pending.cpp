@@ -27,6 +27,7 @@ void Pending::Impl::end() {
     input = nothing;
   }
   options.buffers.clear();
+  options.stream.reset();
   std::unique_lock lock(mutex_);
   result_ = std::move(result);
   ended_.store(true, std::memory_order_release);

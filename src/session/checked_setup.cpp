@@ -13,6 +13,7 @@
 #include "session/request_checks.hpp"
 #include "session/shape_log.hpp"
 #include "setup/batching_options.hpp"
+#include "setup/state_pairs.hpp"
 
 namespace shapelane {
 namespace {
@@ -66,6 +67,7 @@ std::vector<Candidate> check_setup(Setup& setup) {
                     setup.model.impl().display_name));
   }
   check_profiles(setup, errors);
+  check_state_pairs(setup, errors);
   check_batching_options(setup, errors);
   check_packing(setup, errors);
   std::vector<Candidate> candidates;

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "session/length_masks.hpp"
+#include "session/stream.hpp"
 #include "setup/buckets.hpp"
 #include "setup/setup.hpp"
 #include "shapes/points.hpp"
@@ -174,6 +175,9 @@ std::vector<Request::Output> check_outputs(const Setup& setup, Device device,
       check_type("the buffer for output", info, buffer->second);
       output = {index, buffer->second.device(), &buffer->second};
     }
+    if (options.stream && setup.is_state_output(index)) {
+      output.device = options.stream->impl().device;
+    }
     check_device("output", info, output.device, device);
     outputs.push_back(output);
   }
@@ -226,6 +230,7 @@ bool fits_a_profile(const Setup& setup, const Request& request) {
 Request check_request(const Setup& setup, Device device, const Tensors& inputs,
                       const RunOptions& options) {
   Request request{check_inputs(setup.model, device, inputs), check_outputs(setup, device, options)};
+  request.has_device_state = options.stream && options.stream->impl().device != Device{};
   check_profiles(setup, request);
   check_length_masks(setup.model, request);
   return request;

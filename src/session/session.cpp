@@ -12,6 +12,7 @@
 #include "session/router.hpp"
 #include "session/samples.hpp"
 #include "session/selection.hpp"
+#include "session/stream_router.hpp"
 
 namespace shapelane {
 
@@ -20,7 +21,8 @@ struct Session::Impl {
   Impl(const Model& model, const SessionOptions& options)
       : setup(model, options, diagnostics),
         selection(select_provider(setup, check_setup(setup))),
-        router(setup, *selection.executor, selection.report.provider, selection.row_executors) {
+        router(setup, *selection.executor, selection.report.provider, selection.row_executors),
+        streams(std::make_shared<StreamRouter>(setup, *selection.executor, router)) {
     if (BatchVerifier* const verifier = router.pipeline().verifier()) {
       Report report = selection.report;
       selection.executor->describe(report);
@@ -31,11 +33,21 @@ struct Session::Impl {
       }
     }
   }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  /// A callback that closed the session could not wait for the steps, which still need the router.
+  ~Impl() { streams->close(); }
+
+  void warm_up(const std::vector<Tensors>& samples, const RunOptions& options, bool all_buckets) {
+    setup.state.empty() && !options.stream ? router.warm_up(samples, options, all_buckets)
+                                           : streams->warm_up(samples, options, all_buckets);
+  }
 
   Diagnostics diagnostics;
   Setup setup;
   Selection selection;
   Router router;
+  std::shared_ptr<StreamRouter> streams;
   std::optional<VerdictStore> verdicts;
 };
 
@@ -62,26 +74,31 @@ Session::~Session() {
   }
   // Close before `impl_` is destroyed, because the last callbacks may still submit requests.
   close();
-  if (impl_->router.scheduler().is_in_callback()) {
+  if (impl_->streams->is_in_callback()) {
     // A callback has dropped the last owner, and its thread cannot wait for itself to end.
     release_in_background(std::move(impl_));
   }
 }
 
 Tensors Session::run(const Tensors& inputs, const RunOptions& options) const {
-  return impl_->router.run(inputs, options);
+  return options.stream ? impl_->streams->run(inputs, options) : impl_->router.run(inputs, options);
 }
 
 Pending Session::submit(Tensors inputs, RunOptions options) const {
-  return impl_->router.submit(std::move(inputs), std::move(options));
+  return options.stream ? impl_->streams->submit(std::move(inputs), std::move(options))
+                        : impl_->router.submit(std::move(inputs), std::move(options));
 }
 
 std::vector<Pending> Session::submit_all(std::vector<Tensors> requests,
                                          const RunOptions& options) const {
-  return impl_->router.submit_all(std::move(requests), options);
+  return options.stream ? impl_->streams->submit_all(std::move(requests), options)
+                        : impl_->router.submit_all(std::move(requests), options);
 }
 
+Stream Session::open_stream() const { return impl_->streams->open_stream(); }
+
 void Session::close() {
+  impl_->streams->close();
   impl_->router.close();
   const BatchVerifier* const verifier = impl_->router.pipeline().verifier();
   try {
@@ -96,7 +113,7 @@ void Session::close() {
 void Session::warm_up() const { introspection::warm_up(*this, {}); }
 
 void Session::warm_up(const std::vector<Tensors>& samples, const RunOptions& options) const {
-  impl_->router.warm_up(samples, options, false);
+  impl_->warm_up(samples, options, false);
 }
 
 const Model& Session::model() const noexcept { return impl_->setup.model; }
@@ -104,13 +121,14 @@ const Model& Session::model() const noexcept { return impl_->setup.model; }
 Report Session::report() const {
   Report report = impl_->selection.report;
   impl_->router.describe(report);
+  impl_->streams->describe(report);
   return report;
 }
 
 /// Lets the functions of introspection.hpp use a session's private state.
 struct SessionAccess {
   static Executor& executor(const Session& session) { return *session.impl_->selection.executor; }
-  static Router& router(const Session& session) { return session.impl_->router; }
+  static Session::Impl& impl(const Session& session) { return *session.impl_; }
   static const Setup& setup(const Session& session) { return session.impl_->setup; }
 };
 
@@ -125,7 +143,7 @@ ComputeType introspection::precision_of(const Session& session) {
 void introspection::warm_up(const Session& session, const std::vector<std::string>& outputs) {
   const Setup& setup = SessionAccess::setup(session);
   try {
-    SessionAccess::router(session).warm_up(corner_samples(setup), {.outputs = outputs}, true);
+    SessionAccess::impl(session).warm_up(corner_samples(setup), {.outputs = outputs}, true);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::bad_input) {
       throw;

@@ -19,7 +19,7 @@ analysis::Question question_for(const Setup& setup) {
     question.pad_values.push_back(given == options.pad_values.end() ? 0 : given->second);
   }
   for (std::size_t output = 0; output < setup.model.outputs().size(); ++output) {
-    if (options.outputs.empty() ||
+    if (options.outputs.empty() || setup.is_state_output(output) ||
         std::ranges::count(options.outputs, setup.model.outputs()[output].name) > 0) {
       question.outputs.push_back(output);
     }

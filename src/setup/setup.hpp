@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -26,6 +27,12 @@ struct PackedModel {
   passes::RowLayout layout;
 };
 
+/// One entry of `SessionOptions::state`, as positions in the model's inputs and outputs.
+struct StatePair {
+  std::size_t input;
+  std::size_t output;
+};
+
 /// A model with its session options, and what checking those options has found. `check_setup` fills
 /// it in, and it is constant from then on. Code that needs only a part of it takes only that part.
 /// A *label* is a dimension's name, or `input:axis` for an unnamed axis.
@@ -44,6 +51,9 @@ struct Setup {
 
   /// True if one run of the model may answer several requests.
   bool merges() const { return !batched.empty() || is_packed_row; }
+  bool is_state_output(std::size_t output) const {
+    return std::ranges::count(state, output, &StatePair::output) > 0;
+  }
   bool proves_merging() const { return !batched.empty() && merging.verdict == Verdict::proven; }
   bool proves_padding() const { return !padded.empty() && padding.verdict == Verdict::proven; }
 
@@ -52,6 +62,7 @@ struct Setup {
   /// Receives the warnings and notes of the session, which owns it.
   Diagnostics& diagnostics;
   Dataflow dataflow;
+  std::vector<StatePair> state;
   std::vector<Bounds> bounds;     ///< One entry for each profile.
   std::set<std::string> padded;   ///< The labels of the axes that may be padded.
   std::set<std::string> batched;  ///< The labels of the axes that requests are merged along.

@@ -171,6 +171,12 @@ impl SessionOptions {
     pub fn with_precision(self, value: Precision) -> Self {
         self.with("precision", [text(value.as_str())])
     }
+
+    /// Maps each input that holds state to the output that is its next value. Within a stream,
+    /// each step gets these inputs from the previous step. docs/streams.md has the details.
+    pub fn with_state(self, value: &[(&str, &str)]) -> Self {
+        self.with("state", value.iter().map(|(name, to)| entry(name, to)))
+    }
 }
 
 /// For [`SessionOptions::with_pool`].

@@ -284,6 +284,12 @@ std::optional<std::vector<std::int64_t>> Analysis::sizes_of(
   return std::ranges::all_of(constraints_, holds) ? std::optional(std::move(sizes)) : std::nullopt;
 }
 
+std::optional<std::size_t> Analysis::symbol_at(std::size_t input, std::size_t axis) const {
+  const bool is_known =
+      input < symbols_.size() && axis < symbols_[input].size() && symbols_[input][axis] != no_axis;
+  return is_known ? std::optional(symbols_[input][axis]) : std::nullopt;
+}
+
 bool Analysis::may_pad(std::span<const Tensor* const> inputs) const {
   return std::ranges::all_of(padded_,
                              [&](const Proof& proof) { return proof.conditions.hold_for(inputs); });

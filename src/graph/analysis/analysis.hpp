@@ -58,6 +58,8 @@ class Analysis {
   /// not cover these sizes, or if the request supplies an optional input. `inputs` is in the
   /// model's order, with null for an optional input that is left out.
   std::optional<std::vector<std::int64_t>> sizes_of(std::span<const Tensor* const> inputs) const;
+  /// The symbol of a dynamic input axis. Axes to which the graph gives one size have one symbol.
+  std::optional<std::size_t> symbol_at(std::size_t input, std::size_t axis) const;
   /// True if the request's values meet the conditions of the padding proofs. `sizes_of` must have
   /// accepted the request, and its inputs must be in host memory.
   bool may_pad(std::span<const Tensor* const> inputs) const;

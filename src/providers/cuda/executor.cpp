@@ -9,6 +9,7 @@
 #include "providers/cuda/attention.hpp"
 #include "providers/cuda/convolutions.hpp"
 #include "providers/cuda/kernel_state.hpp"
+#include "providers/cuda/slicer.hpp"
 #include "providers/cuda/worker.hpp"
 #include "providers/ort_config.hpp"
 #include "runtime/ort_library.hpp"
@@ -32,6 +33,7 @@ struct ExecutorConfig {
   bool pads;                ///< Whether requests may be padded.
   bool batching_requested;  ///< Whether the user asked for batches or rows, and so expects load.
   bool runs_packed_rows;
+  bool has_state;
 };
 
 std::vector<Gpu> chosen_gpus(const Settings& settings) {
@@ -78,6 +80,9 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
         pinned_(gpus_.front()) {
     if (is_convolutional_ && uses_tf32()) {
       prefer_tensor_cores(settings_);
+    }
+    if (config.has_state) {
+      slicer_.emplace(gpus_.front(), pointer_option(settings.options, "user_compute_stream"));
     }
     const std::optional<std::int64_t> asked = integer_option(settings.options, "workers");
     // The number of workers is fixed with a memory limit, which is divided among them at the start,
@@ -134,6 +139,8 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
   }
 
   ReferenceExecutor* reference() override { return this; }
+
+  const DeviceSlicer* slicer() const override { return slicer_ ? &*slicer_ : nullptr; }
 
   Tensor allocate(DataType type, Shape shape) override {
     return byte_count(type, element_count(shape)) >= min_direct_copy_bytes
@@ -367,6 +374,7 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
   std::size_t max_workers_per_gpu_{};
   bool adds_workers_{};
   PinnedPool pinned_;
+  std::optional<Slicer> slicer_;
   std::deque<SharedWeights> weights_;
   std::vector<std::unique_ptr<Worker>> fallback_workers_;
   mutable std::mutex mutex_;
@@ -388,7 +396,8 @@ std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
                               .batches = setup.merges(),
                               .pads = !setup.padded.empty(),
                               .batching_requested = !setup.options.batch.empty() || setup.is_ragged_row,
-.runs_packed_rows = setup.is_packed_row};
+.runs_packed_rows = setup.is_packed_row,
+.has_state = !setup.state.empty()};
   return std::make_unique<CudaExecutor>(config, settings);
 }
 

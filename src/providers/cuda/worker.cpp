@@ -198,8 +198,8 @@ void Worker::load(bool on_our_stream, const SharedWeights* weights) {
 
 /// ONNX Runtime writes device outputs to its arena, and they are then copied out. They cannot stay
 /// there, because graphs use the arena's free space. They cannot go straight to the caller's
-/// buffer, because that may also be an input. A batch's outputs are copied from the arena to pinned
-/// memory.
+/// buffer, because that may also be an input. A batch's host outputs are copied from the arena to
+/// pinned memory.
 std::vector<Tensor> Worker::run_plainly(const Request& request) {
   const bool to_pinned = request.packed && (lanes_ || role_ == Role::fallback);
   Request inner = request;
@@ -216,7 +216,7 @@ std::vector<Tensor> Worker::run_plainly(const Request& request) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor* const buffer = request.outputs[i].buffer;
     if (inner.outputs[i].device != Device{}) {
-      outputs[i] = to_pinned ? context_.pinned.allocate(computed[i].type(), computed[i].shape())
+      outputs[i] = request.outputs[i].device == Device{} ? context_.pinned.allocate(computed[i].type(), computed[i].shape())
                    : buffer != nullptr ? *buffer
                                        : streams_.allocate(computed[i].type(), computed[i].shape());
       streams_.copy(outputs[i].data(), computed[i].data(), computed[i].bytes());

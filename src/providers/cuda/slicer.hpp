@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "providers/cuda/streams.hpp"
+#include "providers/device_slicer.hpp"
+
+namespace shapelane::cuda {
+
+/// The `DeviceSlicer` for a GPU. It copies on a CUDA stream of its own, which is never captured.
+class Slicer final : public DeviceSlicer {
+ public:
+  /// Each copy comes after the work that is already queued on `caller_stream`.
+  Slicer(const Gpu& gpu, std::optional<void*> caller_stream) : streams_(gpu, caller_stream) {}
+
+  Tensor concatenate(std::span<const Tensor* const> parts, std::size_t axis,
+                     const Shape& shape) const override;
+  std::vector<Tensor> split(const Tensor& batch, std::size_t axis,
+                            std::span<const std::int64_t> rows) const override;
+  Tensor download(const Tensor& tensor) const override;
+
+ private:
+  template <class Enqueue>
+  void run_and_wait(const Enqueue& enqueue) const;
+
+  Streams streams_;
+};
+
+}  // namespace shapelane::cuda
