@@ -51,7 +51,8 @@ enum class WideOutput : unsigned char {
 };
 
 /// Rotates the queries and the keys in `qkv` by their positions, and copies the values. The first
-/// `2 P` channels of each head are rotated, in pairs `(i, i + P)` or, if interleaved, `(2i, 2i + 1)`.
+/// `2 P` channels of each head are rotated, in pairs `(i, i + P)` or, if interleaved, `(2i, 2i +
+/// 1)`.
 ///
 /// Inputs: qkv as for `Attention`; cos and sin float32 [entries, P]; positions? int32 or int64
 /// [rows], which by default count along the last axis of `rows`.
@@ -71,6 +72,36 @@ constexpr const char* rotary = "Rotary";
 /// Output: float16 [rows, heads D].
 /// Attributes: `heads`; `kv_heads`, which divides `heads` and is `heads` by default; `scale` > 0.
 constexpr const char* attention = "Attention";
+
+/// A KV cache is a float16 [entries, width], with one entry for each token, in pages of this many
+/// entries. An attention has its keys' heads and then its values' from its attribute `column` on.
+constexpr int page_entries = 64;
+
+/// `Rotary`, which also writes each token's keys and values into the cache, although that is an
+/// input.
+///
+/// Inputs: qkv, cos?, sin? and positions as for `Rotary`; the cache; entries int32 [rows], where a
+/// token with a negative entry is not written.
+/// Output and attributes: as for `Rotary`; `column`.
+constexpr const char* cache_append = "CacheAppend";
+
+/// The attention of each token over the keys from 0 to its `last_key`, which lie in its slot's
+/// pages.
+///
+/// Inputs: queries float16 [rows, heads D or more]; the cache; pages int32 [slots, pages]; slots
+/// and last_keys int32 [rows]; distance_bias? float32 [heads, L], by `last_key - key`. Output:
+/// float16 [rows, heads D]. Attributes: `heads`, `kv_heads` and `scale` as for `Attention`;
+/// `head_size`; `column`.
+constexpr const char* cached_attention = "CachedAttention";
+
+/// Chooses each row's token as `kernels::sample` does, or gives -1 where that would throw.
+///
+/// Inputs: logits float32 [rows, `vocabulary` or more]; sampling float64 [rows, 3], which holds the
+/// temperature, top_k and top_p; seeds int64 [rows, 2], which holds the seed and the token's index;
+/// suppressed int32 [rows, `vocabulary` / 32 rounded up], with a bit for each token.
+/// Output: int32 [rows].
+/// Attribute: `vocabulary`.
+constexpr const char* sample = "Sample";
 
 /// Reduces each sequence of a packed row to one vector. C may be any size.
 ///

@@ -1,4 +1,4 @@
-#include "generate/sampler.hpp"
+#include "kernels/sampler.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "base/errors.hpp"
+#include "kernels/noise.hpp"
 
-namespace shapelane::generation {
+namespace shapelane::kernels {
 namespace {
 
 using Candidates = std::vector<std::size_t>;
@@ -30,19 +31,6 @@ std::size_t most_likely(std::span<const float> logits) {
     fail(ErrorCode::failed, "every token is suppressed or has a logit of minus infinity");
   }
   return best;
-}
-
-/// The output function of SplitMix64, which hashes a counter.
-std::uint64_t mix(std::uint64_t x) {
-  x += 0x9e3779b97f4a7c15U;
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
-
-double gumbel_noise(std::uint64_t key, std::size_t token) {
-  const double uniform = (static_cast<double>(mix(key + token) >> 12U) + 0.5) * 0x1p-52;
-  return -std::log(-std::log(uniform));
 }
 
 /// The tokens that `top_k` and then `top_p` leave.
@@ -87,11 +75,11 @@ std::int64_t sample(std::span<const float> logits, const Sampling& sampling, std
   // The Gumbel-max trick gives each token its own noise. The rounding that differs between batches
   // then matters only if the best two scores nearly tie. With one draw from the cumulative
   // distribution, it would matter at the boundary between any two tokens.
-  const std::uint64_t key = mix(mix(sampling.seed) + index);
+  const std::uint64_t key = noise_key(sampling.seed, index);
   double best_score = -std::numeric_limits<double>::infinity();
   for (const std::size_t token : truncate(logits, sampling, highest)) {
-    const double score =
-        (logits[token] - highest) / sampling.temperature + gumbel_noise(key, token);
+    const double score = (logits[token] - highest) / sampling.temperature -
+                         std::log(-std::log(uniform_noise(key, token)));
     if (score > best_score) {
       best_score = score;
       best = token;
@@ -100,4 +88,4 @@ std::int64_t sample(std::span<const float> logits, const Sampling& sampling, std
   return static_cast<std::int64_t>(best);
 }
 
-}  // namespace shapelane::generation
+}  // namespace shapelane::kernels

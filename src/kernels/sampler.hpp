@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-namespace shapelane::generation {
+namespace shapelane::kernels {
 
 /// How a token is drawn from logits. The defaults choose the most likely token.
 struct Sampling {
@@ -18,4 +18,4 @@ struct Sampling {
 /// every logit is minus infinity.
 std::int64_t sample(std::span<const float> logits, const Sampling& sampling, std::uint64_t index);
 
-}  // namespace shapelane::generation
+}  // namespace shapelane::kernels

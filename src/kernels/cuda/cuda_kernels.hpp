@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/cuda/product_launches.hpp"
+#include "kernels/kernels.hpp"
+
+namespace shapelane::kernels {
+
+/// The lowest compute capability that the kernels run on.
+constexpr int min_kernel_capability = 80;
+
+/// The fused operators on one NVIDIA GPU. It chooses each kernel by the number of rows. The first
+/// run of an operator loads the kernels for every number of rows, so that no later request waits
+/// for the compiler. The calling thread must have the GPU's context current.
+class CudaKernels final : public Kernels {
+ public:
+  /// `library` must outlive this. Tests may set `forced` to give every product that kernel.
+  CudaKernels(const KernelLibrary& library, GpuTraits gpu,
+              std::optional<ProductKernel> forced = std::nullopt)
+      : library_(library), gpu_(gpu), forced_(forced) {}
+
+  void run(const LinearArguments& arguments, void* stream) const override;
+  void run(const LinearSumArguments& arguments, void* stream) const override;
+  void run(const LinearNormArguments& arguments, void* stream) const override;
+  void run(const NormArguments& arguments, void* stream) const override;
+  void run(const RotaryArguments& arguments, void* stream) const override;
+  void run(const AttentionArguments& arguments, void* stream) const override;
+  void run(const CachedAttentionArguments& arguments, void* stream) const override;
+  void run(const SampleArguments& arguments, void* stream) const override;
+  void run(const ReduceArguments& arguments, void* stream) const override;
+
+ private:
+  void prepare_product(const std::string& epilogue, const Product& product) const;
+  void multiply(const std::string& epilogue, const Product& product, const void* arguments,
+                void* stream) const;
+  void launch_on_hopper(Launch launch, const Product& product, const void* arguments,
+                        void* stream) const;
+  void launch(Launch launch, int rows, void* stream,
+              std::initializer_list<const void*> arguments) const;
+
+  const KernelLibrary& library_;
+  GpuTraits gpu_;
+  std::optional<ProductKernel> forced_;
+};
+
+/// The traits of a real GPU.
+GpuTraits traits_of(const cuda::Gpu& gpu);
+
+}  // namespace shapelane::kernels

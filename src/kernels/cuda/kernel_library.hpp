@@ -1,0 +1,66 @@
+#pragma once
+
+#include <future>
+#include <initializer_list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/diagnostics.hpp"
+#include "cache/store.hpp"
+#include "kernels/cuda/compiler.hpp"
+#include "runtime/cuda_gpu.hpp"
+
+namespace shapelane::kernels {
+
+/// A kernel, and the shape of its launch.
+struct Launch {
+  KernelName kernel;
+  int blocks;
+  int threads;
+  int shared_bytes{};
+  int block_rows{1};    ///< The grid's second axis.
+  int cluster_size{1};  ///< Above 1 only on Hopper.
+  /// Lets the kernel start before the previous kernel has ended, on GPUs that can. That hides the
+  /// launch's latency, but the waiting blocks take room from other streams.
+  bool starts_early{};
+};
+
+/// The kernels that are loaded on one GPU. A kernel is compiled when it is first needed, and its
+/// machine code is kept in the cache for the next start. Thread-safe.
+class KernelLibrary {
+ public:
+  /// `diagnostics` must outlive the library.
+  KernelLibrary(const cuda::Gpu& gpu, std::optional<cache::Store> cache, Diagnostics& diagnostics);
+
+  int capability() const { return capability_; }
+
+  /// Starts to load a kernel in the background, unless that has been done.
+  void prepare(const KernelName& kernel) const { find(kernel); }
+
+  /// Queues a kernel, which takes `arguments` by value. Waits until the kernel is loaded.
+  void launch(const Launch& launch, void* stream,
+              std::initializer_list<const void*> arguments) const;
+
+ private:
+  /// A kernel on the GPU.
+  struct Function {
+    cuda::Handle module;
+    void* handle{};
+  };
+
+  const std::shared_future<Function>& find(const KernelName& kernel) const;
+  Function load(const KernelName& kernel) const;
+  CompiledKernel compile_or_reuse(const KernelName& kernel) const;
+
+  cuda::Gpu gpu_;
+  int capability_;
+  std::optional<cache::Store> cache_;
+  Diagnostics& diagnostics_;
+  mutable std::mutex mutex_;
+  /// By expression. This comes last, because destroying it waits for the threads that use the rest.
+  mutable std::map<std::string, std::shared_future<Function>> functions_;
+};
+
+}  // namespace shapelane::kernels
