@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "graph/fused_operators.hpp"
 
 namespace shapelane {
 namespace {
@@ -36,8 +37,8 @@ bool sets_shape(const ir::Node& node, std::size_t input) {
   if (node.op == "Slice" || node.op == "Resize") {
     return input >= 1;
   }
-  return input == 1 &&
-         (node.op.starts_with("Reduce") || std::ranges::count(by_second_input, node.op) > 0);
+  const bool takes_axes = node.op.starts_with("Reduce") && node.domain != fused::domain;
+  return input == 1 && (takes_axes || std::ranges::count(by_second_input, node.op) > 0);
 }
 
 Dataflow::Dataflow(const ir::Model& model) : nodes_(ir::all_nodes(model)) {

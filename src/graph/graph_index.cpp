@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/attributes.hpp"
+#include "graph/fused_operators.hpp"
 #include "onnx/fields.hpp"
 
 namespace shapelane::ir {
@@ -101,6 +102,13 @@ DataType GraphIndex::output_type(const Node& node, std::size_t output) const {
     // A loop's body gives its condition first.
     const std::size_t index = output + (node.op == "Loop" ? 1 : 0);
     return index < body->outputs.size() ? body->outputs[index].type : DataType::undefined;
+  }
+  if (node.domain == fused::domain) {
+    const bool is_wide =
+        output > 0 || is_one_of(node, {fused::linear_sum, fused::reduce_sequences});
+    return node.op == fused::sample ? DataType::int32
+           : is_wide                ? DataType::float32
+                                    : DataType::float16;
   }
   if (is_one_of(node, {"Constant", "ConstantOfShape"})) {
     const bool whole = !node.attributes.empty() && node.attributes[0].name.starts_with("value_int");

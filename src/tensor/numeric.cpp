@@ -106,6 +106,31 @@ std::optional<Code> recode(DataType from, Code code, DataType to) {
   return result && whole(decode_float(to, *result)) == value ? result : std::nullopt;
 }
 
+/// A loop without branches, for a model's weights. It rounds to the nearest float16, with ties to
+/// even. Returns false if some element is not finite in float16, and its code is then wrong.
+bool narrow_to_half(const Tensor& floats, Tensor& halves) {
+  constexpr std::uint32_t smallest_normal = 0x38800000;
+  constexpr std::uint32_t smallest_overflow = 0x477FF000;
+  constexpr std::uint32_t exponent_shift = (127 - 15) << 23U;
+  const auto* const from = static_cast<const char*>(floats.data());
+  auto* const to = static_cast<std::uint16_t*>(halves.data());
+  std::uint32_t overflows = 0;
+  for (std::size_t i = 0, count = floats.size(); i < count; ++i) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, from + i * sizeof bits, sizeof bits);
+    const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
+    // The floats just above 0.5 are as far apart as float16's subnormal numbers.
+    const std::uint32_t subnormal =
+        std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7FFU;
+    const std::uint32_t normal =
+        (magnitude - exponent_shift + 0xFFFU + (magnitude >> 13U & 1U)) >> 13U;
+    to[i] = static_cast<std::uint16_t>((bits >> 16U & 0x8000U) |
+                                       (magnitude < smallest_normal ? subnormal : normal));
+    overflows |= magnitude >= smallest_overflow ? 1U : 0U;
+  }
+  return overflows == 0;
+}
+
 std::string describe_value(DataType type, Code code) {
   if (is_float(type)) {
     return fmt::to_string(decode_float(type, code));
@@ -172,6 +197,10 @@ Tensor convert(const Tensor& tensor, DataType type) {
          fmt::format("{} does not convert to {}", to_string(tensor.type()), to_string(type)));
   }
   Tensor result(type, tensor.shape());
+  if (tensor.type() == DataType::float32 && type == DataType::float16 &&
+      narrow_to_half(tensor, result)) {
+    return result;
+  }
   for (std::size_t i = 0; i < tensor.size(); ++i) {
     const Code code = load(tensor, i);
     const std::optional<Code> converted = recode(tensor.type(), code, type);

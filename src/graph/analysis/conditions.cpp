@@ -44,7 +44,8 @@ bool mark_masked(const Conditions::Mask& mask, const Tensor& tensor, std::vector
   });
 }
 
-/// A quick test for the usual mask, which is an unpadded request's. It may miss one of another type.
+/// A quick test for the usual mask, which is an unpadded request's. It may miss one of another
+/// type.
 bool is_all_on(const Conditions::Mask& mask, const Tensor& tensor) {
   const auto on = static_cast<std::int64_t>(std::clamp(mask.on, -1.0, 1.0));
   const auto* const first = static_cast<const std::int64_t*>(tensor.data());
@@ -70,10 +71,11 @@ bool Conditions::hold_for(std::span<const Tensor* const> inputs) const {
                           [&](const Mask& mask) { return is_all_on(mask, *inputs[mask.input]); })) {
     return true;
   }
-  return std::ranges::all_of(masks, is_mask) && (unmasked == Unmasked::first ? !masked.front()
-                           : unmasked == Unmasked::one
-                               ? std::find(masked.begin(), masked.end(), false) != masked.end()
-                               : std::find(masked.begin(), masked.end(), true) == masked.end());
+  return std::ranges::all_of(masks, is_mask) &&
+         (unmasked == Unmasked::first ? !masked.front()
+          : unmasked == Unmasked::one
+              ? std::find(masked.begin(), masked.end(), false) != masked.end()
+              : std::find(masked.begin(), masked.end(), true) == masked.end());
 }
 
 std::vector<std::string> Conditions::describe(const std::vector<TensorInfo>& inputs) const {

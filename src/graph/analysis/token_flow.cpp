@@ -398,11 +398,15 @@ Axes TokenFlow::token_axes(Ref value) const {
   return axes;
 }
 
-std::int64_t TokenFlow::evaluate(const Expr& size, std::int64_t rows, std::int64_t length) const {
+std::vector<std::int64_t> TokenFlow::sizes_for(std::int64_t rows, std::int64_t length) const {
   std::vector<std::int64_t> sizes(std::max(batch_, length_) + 1);
   sizes[batch_] = rows;
   sizes[length_] = length;
-  const std::optional<std::int64_t> number = size.evaluate(sizes);
+  return sizes;
+}
+
+std::int64_t TokenFlow::evaluate(const Expr& size, std::int64_t rows, std::int64_t length) const {
+  const std::optional<std::int64_t> number = size.evaluate(sizes_for(rows, length));
   if (!number) {
     cannot_pack(nullptr, "the graph computes sizes that the analysis cannot follow");
   }

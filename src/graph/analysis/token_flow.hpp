@@ -53,6 +53,7 @@ class TokenFlow {
   TokenFlow(const ir::Model& model, ir::ConstantReader& reader, const Question& question);
 
   const ir::Model& model() const { return model_; }
+  const symbolic::Program& program() const { return program_; }
   /// The indices of the outputs that the steps compute.
   const std::vector<std::size_t>& outputs() const { return outputs_; }
   /// In topological order.
@@ -71,9 +72,13 @@ class TokenFlow {
   bool varies(symbolic::Ref value) const { return facts_[value->id].varies; }
   /// True if the tensor depends on the values of an input that is not a mask.
   bool holds_data(symbolic::Ref value) const { return facts_[value->id].holds_data; }
+  /// How a tensor that does not vary depends on the tokens' positions.
+  Operand use_of(symbolic::Ref value) const { return facts_[value->id].use; }
   /// The axes whose size depends on the sequence length.
   symbolic::Axes token_axes(symbolic::Ref value) const;
 
+  /// The size of each symbol, for this batch size and sequence length.
+  std::vector<std::int64_t> sizes_for(std::int64_t rows, std::int64_t length) const;
   /// The value of a size for this batch size and sequence length.
   std::int64_t evaluate(const symbolic::Expr& size, std::int64_t rows, std::int64_t length) const;
   Shape shape_of(symbolic::Ref value, std::int64_t rows, std::int64_t length) const;

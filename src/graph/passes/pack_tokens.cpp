@@ -3,47 +3,18 @@
 #include <algorithm>
 #include <map>
 
-#include "base/text.hpp"
 #include "graph/analysis/obstacle.hpp"
 #include "graph/attributes.hpp"
 #include "graph/passes/block_mask.hpp"
-#include "graph/passes/passes.hpp"
 #include "graph/passes/sized_constants.hpp"
 #include "graph/symbolic/inference.hpp"
-#include "onnx/fields.hpp"
-#include "onnx/wire.hpp"
 #include "tensor/elements.hpp"
 
 namespace shapelane::passes {
 namespace {
 
-/// The first opset with CumSum.
-constexpr std::int64_t min_packing_opset = 11;
-
 [[noreturn]] void fail_to_pack(const ir::Node* node, const std::string& what) {
   throw analysis::Obstacle(Verdict::unknown, node, what);
-}
-
-RowLayout layout_for(const analysis::TokenFlow& flow, std::int64_t tokens) {
-  RowLayout layout{.tokens = tokens, .slots = tokens, .longest = tokens};
-  layout.conditions = flow.conditions();
-  while (layout.longest > 0 && !flow.covers(layout.longest)) {
-    --layout.longest;
-  }
-  if (layout.longest == 0) {
-    fail_to_pack(nullptr,
-                 fmt::format("the graph takes no batch of sequences of up to {} tokens", tokens));
-  }
-  layout.shortest = layout.longest;
-  while (layout.shortest > 1 && flow.covers(layout.shortest - 1)) {
-    --layout.shortest;
-  }
-  if (std::ranges::any_of(flow.steps(), [](const analysis::TokenFlow::Step& step) {
-        return step.role >= analysis::TokenFlow::Role::first_token;
-      })) {
-    layout.slots = std::max<std::int64_t>(tokens / RowLayout::tokens_per_slot, 1);
-  }
-  return layout;
 }
 
 /// Writes the packed graph. A tensor that depends on the request keeps its name. One with token
@@ -55,7 +26,7 @@ class TokenPacker {
   using Step = analysis::TokenFlow::Step;
 
   TokenPacker(const analysis::TokenFlow& flow, std::int64_t tokens)
-      : flow_(flow), layout_(layout_for(flow, tokens)) {}
+      : flow_(flow), layout_(row_layout_for(flow, tokens)) {}
 
   PackedGraph run() && {
     for (const Step& step : flow_.steps()) {
@@ -63,13 +34,8 @@ class TokenPacker {
     }
     probe_last_attention();
     ir::Model model = flow_.model();
-    declare(model);
-    model.graph.nodes = nodes_.take();
-    // The declared shapes of inner tensors are those of the original graph.
-    std::erase_if(model.graph.other_fields, [](std::string_view field) {
-      return wire::find(field, onnx::graph::value_info).has_value();
-    });
-    return {remove_dead_code(std::move(model)), std::move(layout_)};
+    model.graph.nodes.clear();
+    return {nodes_.complete(std::move(model), probes_), std::move(layout_)};
   }
 
  private:
@@ -94,11 +60,7 @@ class TokenPacker {
       node.inputs[i] = operand(node.inputs[i], step.operands[i], rows);
     }
     if (step.role == Role::running_sum) {
-      const std::size_t axis = flow_.token_axes(flow_.value(node.inputs[0])).front();
-      const ir::Attribute* const exclusive = ir::find_attribute(node.attributes, "exclusive");
-      const std::string sums = running_sum(node.inputs[0], axis,
-                                           exclusive != nullptr && ir::as_integer(*exclusive) != 0);
-      node = {"Identity", {sums}, original.outputs, {}, "", original.name};
+      node = {"Identity", {nodes_.running_sum(original)}, original.outputs, {}, "", original.name};
     }
     block_mask_.apply(original, node);
     nodes_.push(std::move(node));
@@ -135,20 +97,11 @@ class TokenPacker {
     return nodes_.quantized_like(nodes_.reshape(copies, shape), name);
   }
 
-  /// Sums along the whole row, and subtracts what came before each token's sequence.
-  std::string running_sum(const std::string& x, std::size_t axis, bool exclusive) {
-    const std::string inclusive =
-        nodes_.add("CumSum", {x, nodes_.scalar(DataType::int64, static_cast<double>(axis))});
-    const std::string before = nodes_.add("Sub", {inclusive, x});
-    return nodes_.add("Sub", {exclusive ? before : inclusive,
-                              nodes_.gather(before, nodes_.index(RowIndex::starts), axis)});
-  }
-
   /// Reduces a tensor of [1, tokens, ...] to one result for each slot.
   std::string pool(Role role, const std::string& x) {
     const DataType type = flow_.value(x)->type;
     if (role == Role::sum && is_integer(type)) {
-      return nodes_.gather(running_sum(x, 1, false), nodes_.index(RowIndex::last_tokens), 1);
+      return nodes_.gather(nodes_.running_sum(x, 1, false), nodes_.index(RowIndex::last_tokens), 1);
     }
     if (role == Role::sum) {
       const std::string members = nodes_.cast(nodes_.same_sequence(RowIndex::first_tokens), type);
@@ -206,35 +159,6 @@ class TokenPacker {
     probes_.push_back(static_tensor(mean, type, shape));
   }
 
-  void declare(ir::Model& model) {
-    const ir::Graph& original = flow_.model().graph;
-    const auto declaration = [&](const std::string& name) -> ir::ValueInfo {
-      return {static_tensor(name, flow_.value(name)->type, packed_shape(flow_.value(name)))};
-    };
-    // An initializer that is no longer listed as an input needs IR version 4.
-    model.ir_version = std::max<std::int64_t>(model.ir_version, 4);
-    model.graph.inputs.clear();
-    model.graph.outputs.clear();
-    for (std::size_t i = 0; const TensorInfo& input : ir::request_inputs(flow_.model())) {
-      if (!input.optional) {
-        layout_.inputs.push_back(i);
-        model.graph.inputs.push_back(declaration(input.name));
-      }
-      ++i;
-    }
-    for (const RowIndex index : layout_.indices) {
-      model.graph.inputs.push_back({nodes_.declaration_of(index)});
-    }
-    for (const std::size_t output : flow_.outputs()) {
-      const std::string& name = original.outputs[output].name;
-      layout_.outputs.push_back({output, !flow_.token_axes(flow_.value(name)).empty()});
-      model.graph.outputs.push_back(declaration(name));
-    }
-    for (const TensorInfo& each : probes_) {
-      model.graph.outputs.push_back({each});
-    }
-  }
-
   const analysis::TokenFlow& flow_;
   RowLayout layout_;
   RowNodes nodes_{flow_, layout_};
@@ -268,10 +192,6 @@ void require_valid_shapes(const ir::Model& packed, ir::ConstantReader& reader) {
 
 PackedGraph pack_tokens(const analysis::TokenFlow& flow, ir::ConstantReader& reader,
                         std::int64_t tokens) {
-  const auto opset = flow.model().opsets.find("");
-  if (opset == flow.model().opsets.end() || opset->second < min_packing_opset) {
-    fail_to_pack(nullptr, fmt::format("the model's opset is older than {}", min_packing_opset));
-  }
   PackedGraph packed = TokenPacker(flow, tokens).run();
   require_valid_shapes(packed.model, reader);
   return packed;

@@ -8,7 +8,7 @@
 
 namespace shapelane::passes {
 
-/// Collects the nodes of a packed graph, in topological order. Each method that adds nodes returns
+/// Collects the nodes of a packed graph. Each method that adds nodes returns
 /// the name of the tensor that they make.
 class RowNodes {
  public:
@@ -28,7 +28,13 @@ class RowNodes {
 
   /// The input that holds these indices. The first use adds it to the graph.
   std::string index(RowIndex which);
-  TensorInfo declaration_of(RowIndex which) const;
+  /// The type and the shape in the row of one of the original graph's tensors.
+  TensorInfo declaration_of(symbolic::Ref value) const;
+
+  /// A cumulative sum of integers that restarts in each sequence.
+  std::string running_sum(const std::string& x, std::size_t axis, bool exclusive);
+  /// The same, for one of the original graph's CumSum nodes.
+  std::string running_sum(const ir::Node& original);
   /// A boolean matrix, which is true where a column's token is in the sequence that starts at the
   /// row's element of `first_tokens`.
   std::string same_sequence(RowIndex first_tokens);
@@ -39,14 +45,22 @@ class RowNodes {
   /// computes a node in integers only if such pairs surround the node.
   std::string quantized_like(const std::string& x, const std::string& original);
 
-  std::vector<ir::Node> take() { return std::move(nodes_); }
+  /// Moves the nodes into `model`, declares its inputs and outputs, and lists those in the layout.
+  ir::Model complete(ir::Model model, const std::vector<TensorInfo>& probes);
 
  private:
+  TensorInfo declaration_of(RowIndex which) const;
+  Dimension dimension_of(bool by_slot) const;
+
   const analysis::TokenFlow& flow_;
   RowLayout& layout_;
   std::vector<ir::Node> nodes_;
   std::size_t names_{};
 };
+
+/// The sizes and the conditions of a static row. Throws an `analysis::Obstacle` if the model takes
+/// no sequence that fits, or if its opset is too old.
+RowLayout row_layout_for(const analysis::TokenFlow& flow, std::int64_t tokens);
 
 /// A declaration with a static shape.
 TensorInfo static_tensor(std::string name, DataType type, const Shape& shape);

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "graph/fusion/attention_core.hpp"
+
+namespace shapelane::fusion {
+
+/// The attention of one new token over keys and values that a decoder's step takes as inputs.
+struct CachedAttention {
+  HeadSizes sizes;
+  std::int64_t kv_heads;
+  double scale;  ///< All the factors between the linear layers and the softmax.
+  Projection queries;
+  /// The inputs that hold the keys and the values, each as [batch, kv_heads, keys, head size].
+  Ref key_input;
+  Ref value_input;
+  /// What the step appends to those inputs. Unset for cross-attention, which appends nothing.
+  std::optional<Projection> new_keys{};
+  std::optional<Projection> new_values{};
+  /// [heads, positions], by how far the key lies before the query. Empty if it is all zero.
+  std::vector<float> distance_bias{};
+};
+
+/// Recognises the attention in a graph that takes one token for each row, whose masks and positions
+/// are constants that depend on the size of the cache.
+class CachedAttentionReader {
+ public:
+  /// `layers` must outlive this.
+  CachedAttentionReader(const Layers& layers, StepPositions positions)
+      : layers_(layers), positions_(std::move(positions)) {}
+
+  /// Returns and throws as `read_if_attention` does.
+  std::optional<CachedAttention> read(Ref value);
+
+ private:
+  /// The tensor whose heads the queries meet, and the factor that is applied on the way.
+  struct CacheView {
+    Ref tensor;
+    double factor;
+  };
+
+  CachedAttention read_core(AttentionCore core);
+  CacheView view_of(Ref operand, const HeadSizes& sizes, bool is_transposed) const;
+  double score(const AttentionCore& core, std::int64_t head, std::int64_t distance,
+               double product) const;
+  double bias(const AttentionCore& core, std::int64_t head, std::int64_t distance) const;
+  /// Each head's bias at some distances, at the position that the evaluator has now.
+  std::vector<float> sample_bias(const AttentionCore& core, double scale) const;
+  std::vector<float> read_bias(const AttentionCore& core, double scale, bool is_cross);
+
+  const Layers& layers_;
+  StepPositions positions_;
+  /// The tables that have been computed, by their samples at the last position.
+  std::vector<std::pair<std::vector<float>, std::vector<float>>> biases_;
+};
+
+}  // namespace shapelane::fusion

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/fused_operators.hpp"
+#include "graph/symbolic/evaluator.hpp"
+
+/// Finding the layers of a float32 transformer, and replacing them with the fused operators.
+namespace shapelane::fusion {
+
+using symbolic::Ref;
+
+/// Some adjacent columns of `input weight + bias`.
+struct Linear {
+  Ref input;   ///< [batch, length, K]
+  Ref weight;  ///< A constant of [K, N] or, if `is_transposed`, of [N, K].
+  bool is_transposed;
+  Ref bias;              ///< A constant with N elements, or null.
+  std::int64_t first;    ///< The first column.
+  std::int64_t columns;  ///< The number of columns.
+};
+
+/// `activation(linear)`, times `gate` if there is one.
+struct ActivatedLinear {
+  Linear linear;
+  fused::Activation activation;
+  std::optional<Linear> gate{};
+};
+
+/// `linear + residual`, where the residual may be null.
+struct LinearSum {
+  Linear linear;
+  Ref residual;
+};
+
+/// A layer norm or an RMS norm over the last axis. `scale` and `shift` are constants, or null.
+struct Norm {
+  Ref input;
+  Ref scale;
+  Ref shift;
+  double epsilon;
+  bool is_rms;
+};
+
+/// Recognises the layers that work on each token by itself, backward from their results. It only
+/// finds layers whose sizes the fused operators take.
+class Layers {
+ public:
+  /// `program` must have been inferred from `graph`. All the arguments must outlive this.
+  Layers(const ir::Graph& graph, const symbolic::Program& program, symbolic::Evaluator& evaluator);
+
+  symbolic::Evaluator& evaluator() const { return evaluator_; }
+  Ref value(const std::string& name) const { return program_.by_name.at(name); }
+  /// The first tensor that holds the value. Nodes such as Identity give it more names.
+  const std::string& name_of(Ref value) const { return names_[value->id]; }
+  /// True if the value depends on the values in a request, and not only on their shapes.
+  bool varies(Ref value) const { return varies_[value->id]; }
+  /// The inputs of the node that gives `value`, if that node is ONNX's own `op`. Otherwise empty.
+  std::vector<Ref> inputs_of(Ref value, std::string_view op) const;
+
+  std::optional<Linear> as_linear(Ref value) const;
+  /// The same, but the batch and the length may be one axis, and there may be any number of
+  /// columns.
+  std::optional<Linear> as_linear_rows(Ref value) const;
+  std::optional<ActivatedLinear> as_activated(Ref value) const;
+  std::optional<LinearSum> as_linear_sum(Ref value) const;
+  std::optional<Norm> as_norm(Ref value) const;
+
+ private:
+  /// If `value` is `op` of a tensor and a constant along its last axis, this moves on to that
+  /// tensor, and returns the constant.
+  Ref skip_vector(Ref& value, std::string_view op) const;
+  Ref before_flattening(Ref value) const;
+  std::optional<Linear> as_product(Ref value) const;
+  std::optional<ActivatedLinear> as_ungated(Ref value) const;
+  std::optional<Norm> as_spelled_out_norm(Ref value) const;
+  Ref averaged_over_channels(Ref value) const;
+  std::optional<double> as_scalar(Ref value) const;
+
+  const symbolic::Program& program_;
+  symbolic::Evaluator& evaluator_;
+  std::vector<std::string> names_;  ///< By `Value::id`. Empty for a value inside a node.
+  std::vector<bool> varies_;
+};
+
+}  // namespace shapelane::fusion
