@@ -28,6 +28,8 @@ LLAMA = COMMON | {
     "intermediate_size": 16,
     "max_position_embeddings": 64,
 }
+# Unlike those of LLAMA and T5, the heads of MISTRAL and MT5 are wide enough to be fused.
+MISTRAL = LLAMA | {"hidden_size": 32, "max_position_embeddings": 160, "sliding_window": 70}
 GPT2 = COMMON | {"n_layer": 1, "n_embd": 16, "n_head": 2, "n_inner": 16, "n_positions": 48}
 T5 = COMMON | {
     "num_layers": 1,
@@ -37,6 +39,7 @@ T5 = COMMON | {
     "num_heads": 2,
     "decoder_start_token_id": 0,
 }
+MT5 = T5 | {"d_kv": 8, "num_decoder_layers": 1}
 WHISPER = COMMON | {
     "encoder_layers": 1,
     "decoder_layers": 1,
@@ -60,6 +63,8 @@ ARCHITECTURES: dict[str, tuple[str, dict[str, Any], str, tuple[str, ...]]] = {
     "llama": ("llama", LLAMA, CAUSAL_TEXT, ("model",)),
     "gpt2": ("gpt2", GPT2, CAUSAL_TEXT, ("model",)),
     "t5": ("t5", T5, TEXT_TO_TEXT, MERGED),
+    "mistral": ("mistral", MISTRAL, CAUSAL_TEXT, ("model",)),
+    "mt5": ("mt5", MT5, TEXT_TO_TEXT, MERGED),
     "whisper": ("whisper", WHISPER, SPEECH_TO_TEXT, SPLIT),
 }
 

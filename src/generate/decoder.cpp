@@ -20,7 +20,7 @@ namespace {
 /// The others describe a request's shapes or outputs, which the generator decides by itself.
 constexpr auto applicable_session_options = std::to_array<std::string_view>(
     {"providers", "no_batch", "queue_limit", "tolerance", "strict", "custom_op_libraries",
-     "trace_file", "cache_folder", "cache_limit", "no_cache"});
+     "trace_file", "cache_folder", "cache_limit", "no_cache", "precision"});
 
 void check_options(const DecoderSetup& setup) {
   ErrorList errors;
@@ -69,6 +69,15 @@ std::unique_ptr<Decoder> open_decoder(const DecoderSetup& setup) {
         "  export the model with a task that ends in -with-past",
         setup.model.why_no_cache));
     return open_cacheless_decoder(setup);
+  }
+  if (setup.session.precision == Precision::fp16) {
+    auto paged = open_paged_decoder(setup);
+    if (const auto* const reason = std::get_if<std::string>(&paged)) {
+      setup.diagnostics.warn("the KV cache is copied to the GPU for every step, because " +
+                             *reason);
+    } else if (auto& decoder = std::get<std::unique_ptr<Decoder>>(paged)) {
+      return std::move(decoder);
+    }
   }
   std::unique_ptr<PromptRunner> prompts;
   if (setup.session.providers.empty() || !prepares_for_shapes(setup.session.providers.front())) {

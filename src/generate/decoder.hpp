@@ -31,11 +31,11 @@ class Decoder {
   /// True if these sequences could all run, even when each has `spare_tokens` more tokens.
   virtual bool has_room_for(Sequences sequences, std::int64_t spare_tokens) const = 0;
 
-  /// Fills a cache from the sequence's tokens, and may append a token. Throws if the model fails.
+  /// Gives the sequence a cache, and may fill it and append a token. Throws if the model fails.
   virtual void start(Sequence& sequence) = 0;
 
-  /// Appends a token to one or more of the started sequences, or sets their `failure`. If it
-  /// throws, all of them have failed.
+  /// Advances one or more of the started sequences by a token or by a part of a prompt, or sets
+  /// their `failure`. If it throws, all of them have failed.
   virtual void step(Sequences running) = 0;
 
   /// Frees the sequence's cache, if it has one.
@@ -51,6 +51,12 @@ struct DecoderSetup {
   const GeneratorOptions& options;
   Diagnostics& diagnostics;
 };
+
+/// The limit that the options or the model put on a stream's tokens, if any.
+inline std::optional<std::int64_t> context_length_of(const DecoderSetup& setup) {
+  return setup.options.context_length ? setup.options.context_length
+                                      : setup.model.config.decoder_positions;
+}
 
 /// Checks the options, loads the model, and chooses the kind of cache that suits the provider.
 std::unique_ptr<Decoder> open_decoder(const DecoderSetup& setup);

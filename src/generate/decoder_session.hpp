@@ -16,6 +16,8 @@
 namespace shapelane::generation {
 
 constexpr ByteSize default_memory_budget = ByteSize::gib(2);
+/// A cache of a fixed size has a lower default.
+constexpr std::int64_t default_max_streams = 64;
 
 /// The tokens for one run of a decoder. Each row has `count` tokens, after a cache of `past`
 /// entries. At first, every token is masked.

@@ -12,7 +12,6 @@
 namespace shapelane::generation {
 namespace {
 
-constexpr std::int64_t default_growing_streams = 64;
 /// Where only streams of one length share a step, the shortest stream gets the steps, so that it
 /// catches up with the others. One step in this many goes to the stream that has waited longest.
 constexpr std::uint64_t fair_step_period = 4;
@@ -67,10 +66,7 @@ class GrowingDecoder final : public Decoder {
     }
   }
 
-  std::optional<std::int64_t> context_length() const override {
-    const std::optional<std::int64_t> given = setup_.options.context_length;
-    return given ? given : setup_.model.config.decoder_positions;
-  }
+  std::optional<std::int64_t> context_length() const override { return context_length_of(setup_); }
 
   bool has_room_for(Sequences sequences, std::int64_t spare_tokens) const override {
     std::int64_t longest = 0;
@@ -83,7 +79,7 @@ class GrowingDecoder final : public Decoder {
     // Rows are padded to the longest, and a step holds both the old state and the new.
     const std::uint64_t row_bytes =
         2 * (static_cast<std::uint64_t>(longest) * bytes_per_token_ + source_bytes);
-    return std::ssize(sequences) <= setup_.options.max_streams.value_or(default_growing_streams) &&
+    return std::ssize(sequences) <= setup_.options.max_streams.value_or(default_max_streams) &&
            sequences.size() * row_bytes <=
                setup_.options.memory_budget.value_or(default_memory_budget).bytes;
   }

@@ -18,7 +18,9 @@ void add_new_messages(const std::vector<std::string>& messages, std::vector<std:
   }
 }
 
-void add_part(const char* name, const Report& part, Report& report) {
+}  // namespace
+
+void add_report_of(const char* name, const Report& part, Report& report) {
   for (Report::Lane lane : part.lanes) {
     lane.shapes = fmt::format("{}: {}", name, lane.shapes);
     report.lanes.push_back(std::move(lane));
@@ -35,8 +37,6 @@ void add_part(const char* name, const Report& part, Report& report) {
   add_new_messages(part.warnings, report.warnings);
   add_new_messages(part.notes, report.notes);
 }
-
-}  // namespace
 
 PromptRunner::PromptRunner(const DecoderSetup& setup)
     : model_(setup.model),
@@ -77,13 +77,19 @@ DecoderOutputs PromptRunner::run(const Sequence& sequence, const Tensors& encode
   return outputs;
 }
 
+void PromptRunner::add_to(Report& report) const {
+  add_report_of("prompt", decoder_.session().report(), report);
+  if (encoder_) {
+    add_report_of("encoder", encoder_->report(), report);
+  }
+}
+
 Report PromptRunner::report_with(const DecoderSession& step) const {
   Report report = step.session().report();
   if (&step != &decoder_) {
-    add_part("prompt", decoder_.session().report(), report);
-  }
-  if (encoder_) {
-    add_part("encoder", encoder_->report(), report);
+    add_to(report);
+  } else if (encoder_) {
+    add_report_of("encoder", encoder_->report(), report);
   }
   return report;
 }

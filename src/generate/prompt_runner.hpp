@@ -23,6 +23,8 @@ class PromptRunner {
   /// of the step's input.
   DecoderOutputs run(const Sequence& sequence, const Tensors& encoded) const;
 
+  /// Adds the lanes, nodes and messages of this runner's sessions to a report.
+  void add_to(Report& report) const;
   /// The report of `step`, with the lanes, nodes and messages of this runner's other sessions.
   Report report_with(const DecoderSession& step) const;
 
@@ -31,5 +33,8 @@ class PromptRunner {
   std::optional<Session> encoder_;
   DecoderSession decoder_;
 };
+
+/// Adds the lanes, nodes and messages of one part of a generator to a report, under its name.
+void add_report_of(const char* name, const Report& part, Report& report);
 
 }  // namespace shapelane::generation

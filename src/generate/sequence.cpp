@@ -7,12 +7,11 @@
 namespace shapelane::generation {
 namespace {
 
-void suppress(std::span<float> logits, const std::vector<std::int64_t>& tokens) {
-  for (const std::int64_t token : tokens) {
-    if (token >= 0 && token < std::ssize(logits)) {
-      logits[static_cast<std::size_t>(token)] = -std::numeric_limits<float>::infinity();
-    }
-  }
+std::optional<std::int64_t> forced_next(const Sequence& sequence) {
+  const std::size_t index = sequence.answer().size();
+  return index < sequence.forced_tokens.size() && sequence.forced_tokens[index] >= 0
+             ? std::optional(sequence.forced_tokens[index])
+             : std::nullopt;
 }
 
 }  // namespace
@@ -21,18 +20,25 @@ bool Sequence::has_stopped() const {
   return !answer().empty() && std::ranges::count(stop_tokens, tokens.back()) > 0;
 }
 
-void Sequence::append_token(std::span<float> logits) {
-  const std::size_t index = answer().size();
-  if (index < forced_tokens.size() && forced_tokens[index] >= 0) {
-    tokens.push_back(forced_tokens[index]);
-    return;
+std::vector<std::int64_t> Sequence::suppressed_next(std::int64_t vocabulary) const {
+  std::vector<std::int64_t> all = suppressed_tokens;
+  if (answer().size() == forced_tokens.size()) {
+    all.insert(all.end(), suppressed_first_tokens.begin(), suppressed_first_tokens.end());
   }
-  suppress(logits, suppressed_tokens);
-  if (index == forced_tokens.size()) {
-    suppress(logits, suppressed_first_tokens);
+  std::erase_if(all, [&](std::int64_t token) { return token < 0 || token >= vocabulary; });
+  return all;
+}
+
+void Sequence::append_sampled(std::int64_t token) {
+  tokens.push_back(forced_next(*this).value_or(token));
+}
+
+void Sequence::append_token(std::span<float> logits) {
+  for (const std::int64_t token : suppressed_next(std::ssize(logits))) {
+    logits[static_cast<std::size_t>(token)] = -std::numeric_limits<float>::infinity();
   }
   try {
-    tokens.push_back(sample(logits, sampling, index));
+    append_sampled(forced_next(*this) ? 0 : sample(logits, sampling, answer().size()));
   } catch (const std::exception&) {
     failure = Failure::current();
   }

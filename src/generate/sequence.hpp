@@ -9,7 +9,7 @@
 #include <shapelane/tensor.hpp>
 
 #include "base/failure.hpp"
-#include "generate/sampler.hpp"
+#include "kernels/sampler.hpp"
 
 namespace shapelane::generation {
 
@@ -25,12 +25,17 @@ struct Sequence {
   /// Appends the token that the rules choose from `logits`, or sets `failure`. Overwrites `logits`.
   void append_token(std::span<float> logits);
 
+  /// For a decoder that samples by itself, these give the tokens that it must not choose next, and
+  /// append its choice unless another token is forced.
+  std::vector<std::int64_t> suppressed_next(std::int64_t vocabulary) const;
+  void append_sampled(std::int64_t token);
+
   Tensors source;                    ///< The encoder's inputs.
   std::vector<std::int64_t> tokens;  ///< The decoder's prompt, and then the answer so far.
   std::size_t prompt_length{};
   std::int64_t max_tokens{};
   bool is_cut_by_context{};  ///< True if `max_tokens` is all that the context has room for.
-  Sampling sampling;
+  kernels::Sampling sampling;
   std::vector<std::int64_t> stop_tokens;
   std::vector<std::int64_t> suppressed_tokens;
   /// These are suppressed only for the first token after `forced_tokens`.

@@ -95,12 +95,12 @@ void read_encoder_request(const GenerativeModel& model, const Tensors& inputs, S
   }
 }
 
-Sampling read_sampling(const StreamOptions& options) {
+kernels::Sampling read_sampling(const StreamOptions& options) {
   const bool truncates = options.top_k || options.top_p;
-  Sampling sampling{.temperature = options.temperature.value_or(truncates ? 1 : 0),
-                    .top_k = options.top_k.value_or(INT64_MAX),
-                    .top_p = options.top_p.value_or(1),
-                    .seed = options.seed.value_or(0)};
+  kernels::Sampling sampling{.temperature = options.temperature.value_or(truncates ? 1 : 0),
+                             .top_k = options.top_k.value_or(INT64_MAX),
+                             .top_p = options.top_p.value_or(1),
+                             .seed = options.seed.value_or(0)};
   if (!(sampling.temperature >= 0 && std::isfinite(sampling.temperature))) {
     refuse_stream(
         fmt::format("temperature is {}, but must be a number from 0 up", sampling.temperature));
