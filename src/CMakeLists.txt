@@ -31,6 +31,21 @@ target_compile_definitions(shapelane_objects
 target_link_libraries(shapelane_objects PUBLIC shapelane_support OnnxRuntime::headers
                                         PRIVATE Utfcpp::headers Xxhash::headers)
 
+# The CUDA kernels are compiled at run time, so the library holds their sources.
+file(GLOB device_sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+     kernels/cuda/device/*.cuh)
+list(APPEND device_sources graph/fused_operators.hpp kernels/arguments.hpp kernels/noise.hpp
+                           kernels/cuda/tiles.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${device_sources})
+foreach(file IN LISTS device_sources)
+  file(READ "${file}" text)
+  string(APPEND device_source_paths "    \"${file}\",\n")
+  string(APPEND device_source_texts "    R\"source(${text})source\",\n")
+endforeach()
+configure_file(kernels/cuda/device_sources.hpp.in generated/device_sources.hpp @ONLY)
+set_source_files_properties(kernels/cuda/compiler.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated" SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_library(shapelane SHARED)
 add_library(shapelane::shapelane ALIAS shapelane)
 target_include_directories(shapelane

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from building import FLOAT, INT64, declare, graph, model, node
+from encoders import ENCODERS
 from onnx import TensorProto, helper
 from traps import TRAPS
 
@@ -76,6 +77,29 @@ def odd_names():
         {name: ["N", 3] for name in ODD_NAMES},
         {"/head/out:0": ["N", 3]},
         {f"k{i}": np.float32(i + 1) for i in range(len(ODD_NAMES))},
+    )
+
+
+def running_sum():
+    """A model with state, which has its batch on axis 1, as an LSTM's has.
+
+    After steps with some ids, y is [3 * the sum of the ids, 3 * their count]. An id of 100 or more
+    makes the run fail.
+    """
+    return model(
+        [
+            node("Gather", ["table", "id"], ["row"]),
+            node("Mul", ["row", "layer_scales"], ["added"]),
+            node("Add", ["sum", "added"], ["new_sum"]),
+            node("ReduceSum", ["new_sum", "layer_axis"], ["y"], keepdims=0),
+        ],
+        {"id": (INT64, ["batch"]), "sum": [2, "batch", 2]},
+        {"y": ["batch", 2], "new_sum": [2, "batch", 2]},
+        {
+            "table": np.float32([[i, 1] for i in range(100)]),
+            "layer_scales": np.float32([[[1]], [[2]]]),
+            "layer_axis": np.int64([0]),
+        },
     )
 
 
@@ -268,6 +292,7 @@ MODELS = {
         {name: ["N"] for name in ["a", "b", "c", "d", "to_softmax_and_output"]},
         {"lowest": np.float32(-3.4e38), "tiny": np.float32(1e-30)},
     ),
+    "running_sum": running_sum(),
     "host_copy": model(
         [
             node("Shape", ["x"], ["shape"]),
@@ -290,7 +315,7 @@ MODELS["around_custom_op"].graph.value_info.extend(declare({"more": ["N", "L"]})
 
 def main(folder):
     (folder / "external").mkdir(parents=True, exist_ok=True)
-    for name, proto in MODELS.items():
+    for name, proto in (MODELS | ENCODERS).items():
         onnx.save(proto, folder / f"{name}.onnx")
     # Saving appends to a weights file that exists.
     (folder / "external/weights.bin").unlink(missing_ok=True)

@@ -294,7 +294,7 @@ def write_plan(file, original):
 def test_the_real_rewriter_fuses_minilms_attention_and_keeps_its_signature(shapelane):
     source = shapelane.build / "models/minilm/model.onnx"
     script = Path(__file__).parents[1] / "apps/tune/rewrite.py"
-    words = [sys.executable, script, source, "half.onnx", "--fuse", "--half", "--gpu"]
+    words = [sys.executable, script, source, "half.onnx", "--fuse", "--half"]
     assert subprocess.check_output(words) == b""
     write_plan("half.onnx", source)
     fused = onnx.load("half.onnx").graph

@@ -58,6 +58,8 @@ struct ServeFlags {
   std::optional<std::string> token_file;
   std::optional<std::string> max_body;   ///< The largest request body, such as `64MiB`.
   std::optional<double> client_timeout;  ///< In seconds.
+  std::optional<std::int64_t> max_sequences;
+  std::optional<double> sequence_timeout;  ///< In seconds.
 };
 
 /// The parsed command line. One struct serves all subcommands, so the fields for flags that the

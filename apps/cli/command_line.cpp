@@ -198,6 +198,16 @@ void add_serve_flags(CLI::App& command, ServeFlags& serve) {
                   "them; 10 by default")
       ->check(number_in_range(0.001, 3600.0))
       ->type_name("SECONDS");
+  command
+      .add_option("--max-sequences", serve.max_sequences,
+                  "The most sequences that a model with --state keeps open; 4096 by default")
+      ->check(number_in_range(1, 1e9))
+      ->type_name("N");
+  command
+      .add_option("--sequence-timeout", serve.sequence_timeout,
+                  "How long a sequence may be idle before its state is dropped; 60 by default")
+      ->check(number_in_range(0.001, 1e9))
+      ->type_name("SECONDS");
 }
 
 /// A help formatter that prints the examples verbatim. CLI11's own formatter would reflow them.

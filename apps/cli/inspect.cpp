@@ -38,7 +38,9 @@ std::string as_text(const Model& model, const SessionOptions& options,
   std::string text =
       signature_text("inputs", model.inputs()) + signature_text("outputs", model.outputs());
   text += finding_text("merging", inspection.merging) + finding_text("padding", inspection.padding);
-  text += options.pack || options.precision == Precision::fp16 ? finding_text("packing", inspection.packing) : "";
+  text += options.pack || options.precision == Precision::fp16
+              ? finding_text("packing", inspection.packing)
+              : "";
   text += options.profiles.empty() ? "" : "profiles\n";
   for (const Profile& profile : options.profiles) {
     text += fmt::format("  {}\n", printable(profile.to_string()));

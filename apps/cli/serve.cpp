@@ -55,6 +55,14 @@ std::uint64_t read_body_limit(const ServeFlags& flags) {
   return size.bytes;
 }
 
+serve::SequenceLimits read_sequence_limits(const ServeFlags& flags) {
+  return {
+      .open =
+          static_cast<std::size_t>(flags.max_sequences.value_or(limits::default_open_sequences)),
+      .idle_time = flags.sequence_timeout ? std::chrono::duration<double>(*flags.sequence_timeout)
+                                          : limits::default_sequence_idle_time};
+}
+
 /// A folder's whole name, or a file's name without its extension.
 std::string default_name(const std::filesystem::path& model) {
   if (std::error_code ignored; !std::filesystem::is_directory(model, ignored)) {
@@ -153,7 +161,8 @@ int serve_command(const Arguments& arguments) {
     listed.push_back(
         {{"name", checked.name()}, {"provider", models.back().session.report().provider}});
   }
-  serve::Service service(std::move(models), {token, server.is_loopback()}, body_bytes);
+  serve::Service service(std::move(models), {token, server.is_loopback()}, body_bytes,
+                         read_sequence_limits(flags));
 
   os::catch_interrupts();
   server.listen();

@@ -6,6 +6,7 @@
 
 #include "base/files.hpp"
 #include "base/os.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/overwriting.hpp"
 #include "cli/samples.hpp"

@@ -7,13 +7,19 @@
 
 namespace shapelane {
 
-/// Iterates over the `.npz` request files in a folder, in bounded memory. It reads up to 8,192
-/// names at a time, in the file system's order, and returns those files sorted by name. So the
-/// overall order is sorted only for a folder of at most 8,192 requests.
+/// Iterates over the `.npz` request files in a folder.
 class RequestFolder {
  public:
+  enum class Order {
+    /// Up to 8,192 names are read at a time, in the file system's order, and those are sorted. So
+    /// memory is bounded, but the overall order is sorted only for a small folder.
+    in_groups,
+    /// All the names are sorted, with each number by its value, so that 2.npz comes before 10.npz.
+    as_steps,
+  };
+
   /// Throws `bad_input` if the folder has no `.npz` files.
-  explicit RequestFolder(const std::filesystem::path& folder);
+  explicit RequestFolder(const std::filesystem::path& folder, Order order = Order::in_groups);
 
   /// The number of request files when the folder was opened.
   std::size_t size() const { return size_; }
@@ -23,6 +29,7 @@ class RequestFolder {
 
  private:
   std::filesystem::path folder_;
+  Order order_;
   std::filesystem::directory_iterator unlisted_;
   std::vector<std::filesystem::path::string_type> names_;  ///< Sorted in descending order.
   std::size_t size_;

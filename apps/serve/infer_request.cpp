@@ -27,10 +27,8 @@ class Parameters {
     if (const Value* const all = find(owner, "parameters")) {
       all_ = &as_object(*all, "'parameters'");
     }
-    for (const char* key : {"classification", "sequence_id", "shared_memory_region"}) {
-      // In Triton, 0 and an empty string mean that the parameter is not in use.
-      if (const Value* const value = get(key);
-          value != nullptr && *value != 0 && *value != Value("")) {
+    for (const char* key : {"classification", "shared_memory_region"}) {
+      if (in_use(key) != nullptr) {
         refuse("this server does not support the parameter '{}'", key);
       }
     }
@@ -51,7 +49,27 @@ class Parameters {
     return value == nullptr ? 0 : as_priority(*value, "'priority'");
   }
 
+  std::optional<SequenceStep> sequence_step() const {
+    const Value* const id = in_use("sequence_id");
+    if (id == nullptr) {
+      return std::nullopt;
+    }
+    if (!id->is_string() && !id->is_number_unsigned()) {
+      refuse("'sequence_id' must be text, or a whole number from 1 to 2^64 - 1");
+    }
+    // `quote` escapes some characters, and so could give two ids one name.
+    return SequenceStep{id->is_string() ? fmt::format("'{}'", as_name(*id, "'sequence_id'"))
+                                        : std::to_string(id->get<std::uint64_t>()),
+                        flag("sequence_start", false), flag("sequence_end", false)};
+  }
+
  private:
+  /// In Triton, 0 and an empty string mean that a parameter is not in use.
+  const Value* in_use(std::string_view key) const {
+    const Value* const value = get(key);
+    return value == nullptr || *value == 0 || *value == Value("") ? nullptr : value;
+  }
+
   const Value* get(std::string_view key) const {
     return all_ == nullptr ? nullptr : find(*all_, key);
   }
@@ -218,7 +236,8 @@ Tensors read_inputs(const Value& root, const Signature& signature, std::string_v
   return inputs;
 }
 
-ResponseOptions read_response_options(const Value& root, const Signature& signature, bool binary) {
+ResponseOptions read_response_options(const Value& root, const Signature& signature, bool binary,
+                                      bool is_step) {
   ResponseOptions response_options;
   if (const Value* const id = find(root, "id")) {
     response_options.id = as_name(*id, "'id'");
@@ -235,7 +254,9 @@ ResponseOptions read_response_options(const Value& root, const Signature& signat
   }
   if (response_options.outputs.empty()) {
     for (const TensorInfo& output : signature.outputs) {
-      response_options.outputs.push_back({output.name, binary});
+      if (!is_step || std::ranges::count(signature.state_outputs, output.name) == 0) {
+        response_options.outputs.push_back({output.name, binary});
+      }
     }
   }
   return response_options;
@@ -252,8 +273,29 @@ InferRequest read_raw_request(std::string_view body, const Signature& signature)
   result.inputs[required.front().name] =
       prefix_errors("input " + quote(required.front().name),
                     [&] { return read_raw_tensor(body, required.front()); });
-  result.response_options = read_response_options(Value::object(), signature, true);
+  result.response_options = read_response_options(Value::object(), signature, true, false);
   return result;
+}
+
+/// A request outside a sequence has no state, so it must give the state's inputs itself.
+void check_sequence(const InferRequest& request, const Parameters& parameters,
+                    const Signature& signature) {
+  if (request.sequence && signature.state_inputs.empty()) {
+    refuse("model {} does not support the parameter 'sequence_id', as it is served without --state",
+           quote(signature.name));
+  }
+  if (request.sequence || signature.state_inputs.empty()) {
+    return;
+  }
+  if (parameters.flag("sequence_start", false) || parameters.flag("sequence_end", false)) {
+    refuse("'sequence_start' and 'sequence_end' need a 'sequence_id' that is not 0 or empty");
+  }
+  for (const std::string& input : signature.state_inputs) {
+    if (!request.inputs.contains(input)) {
+      refuse("model {} has state, so a request needs either a 'sequence_id' or the input {}",
+             quote(signature.name), quote(input));
+    }
+  }
 }
 
 std::size_t json_length(const Request& request) {
@@ -280,10 +322,14 @@ InferRequest read_infer_request(const Request& request, const Signature& signatu
   const Value document = parse_request_json(body.substr(0, length));
   const Value& root = as_object(document, "the request");
   const Parameters parameters(root);
-  InferRequest result{.inputs = read_inputs(root, signature, body.substr(length)),
-                      .response_options = read_response_options(
-                          root, signature, parameters.flag("binary_data_output", false))};
+  const std::optional<SequenceStep> step = parameters.sequence_step();
+  InferRequest result{
+      .inputs = read_inputs(root, signature, body.substr(length)),
+      .response_options = read_response_options(
+          root, signature, parameters.flag("binary_data_output", false), step.has_value())};
   result.priority = parameters.priority();
+  result.sequence = step;
+  check_sequence(result, parameters, signature);
   // As in Triton, 0 means no timeout. A timeout that would overflow the clock is ignored too.
   if (const std::chrono::microseconds timeout(parameters.count("timeout").value_or(0));
       timeout.count() > 0 && timeout < std::chrono::years(100)) {

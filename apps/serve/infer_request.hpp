@@ -9,6 +9,7 @@
 #include <shapelane/tensor.hpp>
 
 #include "serve/http.hpp"
+#include "serve/sequences.hpp"
 #include "serve/signature.hpp"
 
 namespace shapelane::serve {
@@ -32,6 +33,7 @@ struct InferRequest {
   /// The longest wait in the queue. Unset for no limit.
   std::optional<std::chrono::microseconds> timeout;
   std::uint64_t priority{};  ///< Triton's `priority`, which means the same in `RunOptions`.
+  std::optional<SequenceStep> sequence{};
 };
 
 /// Parses the request's JSON and any binary tensors after it, or else a raw binary request. A

@@ -28,6 +28,10 @@ constexpr std::uint64_t text_bytes = 8 * mib;
 constexpr std::uint64_t unanswered_text_bytes = gib;
 constexpr std::uint64_t bytes_for_each_text = 8 * kib;
 
+/// For each model that has state.
+constexpr std::uint64_t default_open_sequences = 4096;
+constexpr std::chrono::seconds default_sequence_idle_time(60);
+
 /// The timeout applies to a request's headers, and then again to each `step_bytes` of a body.
 constexpr std::chrono::seconds default_client_timeout(10);
 constexpr std::uint64_t step_bytes = 256 * kib;

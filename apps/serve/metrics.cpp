@@ -36,6 +36,24 @@ class MetricFamily {
   std::string text_;
 };
 
+std::string sequence_metrics(const std::map<std::string, SequenceCounts>& sequences) {
+  MetricFamily open("shapelane_sequences_open", "gauge", "Sequences whose state is being kept.");
+  MetricFamily started("shapelane_sequences_started_total", "counter",
+                       "Sequences that were opened.");
+  MetricFamily expired("shapelane_sequences_expired_total", "counter",
+                       "Sequences that were idle for too long.");
+  MetricFamily refused("shapelane_sequences_refused_total", "counter",
+                       "Sequences that found no room to start.");
+  for (const auto& [name, counts] : sequences) {
+    const std::string model = label("model", name);
+    open.add({model}, counts.open);
+    started.add({model}, counts.started);
+    expired.add({model}, counts.expired);
+    refused.add({model}, counts.refused);
+  }
+  return sequences.empty() ? "" : open.text() + started.text() + expired.text() + refused.text();
+}
+
 }  // namespace
 
 void Metrics::count_response(Status status) {
@@ -63,7 +81,8 @@ void Metrics::end(const std::string& model, Clock::time_point start, Status stat
   }
 }
 
-Response Metrics::expose(const std::map<std::string, Report>& reports) {
+Response Metrics::expose(const std::map<std::string, Report>& reports,
+                         const std::map<std::string, SequenceCounts>& sequences) {
   MetricFamily info("shapelane_model_info", "gauge", "Where each model runs.");
   MetricFamily requests("shapelane_requests_total", "counter",
                         "Inference requests, by HTTP status.");
@@ -102,7 +121,8 @@ Response Metrics::expose(const std::map<std::string, Report>& reports) {
     responses.add({label(status)}, count);
   }
   return {.body = info.text() + requests.text() + in_flight.text() + queue_depth.text() +
-                  duration.text() + executions.text() + responses.text() + memory.text(),
+                  duration.text() + executions.text() + sequence_metrics(sequences) +
+                  responses.text() + memory.text(),
           .headers = {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}};
 }
 

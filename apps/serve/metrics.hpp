@@ -10,6 +10,7 @@
 #include <shapelane/report.hpp>
 
 #include "serve/http.hpp"
+#include "serve/sequences.hpp"
 
 namespace shapelane::serve {
 
@@ -26,8 +27,10 @@ class Metrics {
   Clock::time_point begin(const std::string& model);
   void end(const std::string& model, Clock::time_point start, Status status);
 
-  /// The response to `/metrics`. `reports` has each model's session report, by the model's name.
-  Response expose(const std::map<std::string, Report>& reports);
+  /// The response to `/metrics`. `reports` has each model's session report, and `sequences` has the
+  /// counts of each model with state. Both are keyed by the model's name.
+  Response expose(const std::map<std::string, Report>& reports,
+                  const std::map<std::string, SequenceCounts>& sequences);
 
  private:
   static constexpr std::array bucket_seconds = {

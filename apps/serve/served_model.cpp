@@ -22,7 +22,7 @@ bool asks_for_pooling(const SessionOptions& options) { return options.pool || op
 
 Signature signature_for(std::string name, const Model& model, SessionOptions options) {
   const Model pooled = introspection::apply_pooling(model, options);
-  return {std::move(name), pooled, options.outputs};
+  return {std::move(name), pooled, options};
 }
 
 bool has_text_settings(const std::filesystem::path& folder) {
@@ -79,6 +79,9 @@ ServedModel CheckedModel::load() const {
 
 /// Throws the reason if the model can neither rerank nor embed.
 void CheckedModel::prepare_for_text(bool may_add_pooling) {
+  if (!options_.state.empty()) {
+    fail(ErrorCode::bad_setup, "it has state, which only tensor requests can use");
+  }
   const TokenInputs inputs(model_);
   const std::vector<TensorInfo>& outputs = signature_.outputs;
   text_options_ = options_;

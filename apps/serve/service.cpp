@@ -19,7 +19,7 @@ namespace {
 using Action = Route::Action;
 
 /// An inference that is one request to a session.
-class SessionInference final : public Inference {
+class SessionInference : public Inference {
  public:
   explicit SessionInference(Pending pending) : pending_(std::move(pending)) {}
 
@@ -33,6 +33,39 @@ class SessionInference final : public Inference {
 
  private:
   Pending pending_;
+};
+
+/// An inference that is one step of a sequence. It updates the sequence before the client is
+/// answered, so that the client's next request finds the sequence as the answer implies.
+class StepInference final : public SessionInference {
+ public:
+  StepInference(Pending pending, Sequences& sequences, SequenceStep step, const Stream& stream)
+      : SessionInference(std::move(pending)),
+        sequences_(sequences),
+        step_(std::move(step)),
+        stream_(stream) {}
+
+  /// The server's callback owns this object, and so keeps it alive.
+  void on_done(std::function<void()> callback) override {
+    SessionInference::on_done([this, callback = std::move(callback)] {
+      sequences_.end_step(step_, stream_, has_succeeded());
+      callback();
+    });
+  }
+
+ private:
+  bool has_succeeded() const {
+    try {
+      get();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  Sequences& sequences_;
+  SequenceStep step_;
+  Stream stream_;
 };
 
 /// Encodes the response to one request of the Open Inference Protocol.
@@ -83,8 +116,15 @@ constexpr const char* why_not_ready = "a model's device has failed";
 
 }  // namespace
 
-Service::Service(std::vector<ServedModel> models, AccessPolicy access, std::uint64_t body_bytes)
-    : models_(std::move(models)), access_(std::move(access)), body_bytes_(body_bytes) {}
+Service::Service(std::vector<ServedModel> models, AccessPolicy access, std::uint64_t body_bytes,
+                 const SequenceLimits& sequence_limits)
+    : models_(std::move(models)), access_(std::move(access)), body_bytes_(body_bytes) {
+  for (const ServedModel& model : models_) {
+    if (!model.signature.state_inputs.empty()) {
+      sequences_.try_emplace(model.signature.name, sequence_limits);
+    }
+  }
+}
 
 void Service::check_headers(const Request& request) const {
   const Route route = Route::of(request);
@@ -197,6 +237,14 @@ Reply Service::infer(const ServedModel& model, Request request) {
     }
     auto encoder = std::make_shared<const InferEncoder>(model.signature.name,
                                                         std::move(parsed.response_options));
+    if (parsed.sequence) {
+      Sequences& sequences = sequences_.at(model.signature.name);
+      options.stream = sequences.begin_step(*parsed.sequence, model.session);
+      auto step =
+          std::make_shared<StepInference>(model.session.submit(std::move(parsed.inputs), options),
+                                          sequences, *parsed.sequence, *options.stream);
+      return DeferredResponse{std::move(step), parsed.priority, std::move(encoder)};
+    }
     Pending pending = model.session.submit(std::move(parsed.inputs), std::move(options));
     return DeferredResponse{std::make_shared<SessionInference>(std::move(pending)), parsed.priority,
                             std::move(encoder)};
@@ -259,13 +307,17 @@ Response Service::describe(const Route& route) {
       return {dump({{"name", "shapelane"},
                     {"version", version()},
                     {"extensions", Json::array({"binary_tensor_data", "model_configuration",
-                                                "schedule_policy"})}})};
+                                                "schedule_policy", "sequence"})}})};
     case Action::metrics: {
       std::map<std::string, Report> reports;
       for (const ServedModel& model : models_) {
         reports[model.signature.name] = model.session.report();
       }
-      return metrics_.expose(reports);
+      std::map<std::string, SequenceCounts> sequences;
+      for (auto& [name, table] : sequences_) {
+        sequences[name] = table.counts();
+      }
+      return metrics_.expose(reports, sequences);
     }
     case Action::index: {
       Json list = Json::array();

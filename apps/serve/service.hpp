@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <ctime>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "serve/json_fields.hpp"
 #include "serve/metrics.hpp"
 #include "serve/routes.hpp"
+#include "serve/sequences.hpp"
 #include "serve/served_model.hpp"
 
 namespace shapelane::serve {
@@ -21,7 +23,8 @@ namespace shapelane::serve {
 class Service : public Handler {
  public:
   /// `body_bytes` limits the size of a compressed body after decompression.
-  Service(std::vector<ServedModel> models, AccessPolicy access, std::uint64_t body_bytes);
+  Service(std::vector<ServedModel> models, AccessPolicy access, std::uint64_t body_bytes,
+          const SequenceLimits& sequence_limits);
 
   void check_headers(const Request& request) const override;
   Reply answer(Request request) override;
@@ -42,7 +45,8 @@ class Service : public Handler {
   Response describe(const Route& route);
   bool is_ready() const;
 
-  /// The models' threads subtract from this, so it must outlive them.
+  // The models' threads use these two, which must therefore outlive the models.
+  std::map<std::string, Sequences> sequences_;  ///< For each model that has state, by its name.
   std::atomic<std::uint64_t> unanswered_text_bytes_{};
   std::vector<ServedModel> models_;
   std::time_t started_ = std::time(nullptr);

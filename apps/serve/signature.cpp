@@ -68,9 +68,14 @@ std::string_view datatype_name(DataType type) {
   return found == names.end() ? std::string_view() : found->second;
 }
 
-Signature::Signature(std::string model_name, const Model& model,
-                     const std::vector<std::string>& output_names)
+Signature::Signature(std::string model_name, const Model& model, const SessionOptions& options)
     : name(std::move(model_name)) {
+  for (const auto& [input, output] : options.state) {
+    state_inputs.push_back(input);
+    if (options.outputs.empty()) {
+      state_outputs.push_back(output);
+    }
+  }
   ErrorList errors;
   const auto add = [&](std::vector<TensorInfo>& list, const TensorInfo& info, const char* role,
                        const char* hint) {
@@ -82,11 +87,12 @@ Signature::Signature(std::string model_name, const Model& model,
                  hint);
     }
   };
-  for (const TensorInfo& input : model.inputs()) {
+  for (TensorInfo input : model.inputs()) {
+    input.optional = input.optional || options.state.contains(input.name);
     add(inputs, input, "input", "put a Cast in front of it");
   }
   for (const TensorInfo& output : model.outputs()) {
-    if (output_names.empty() || std::ranges::count(output_names, output.name) > 0) {
+    if (options.outputs.empty() || std::ranges::count(options.outputs, output.name) > 0) {
       add(outputs, output, "output", "name the others with --output");
     }
   }
@@ -103,11 +109,16 @@ std::string Signature::metadata() const {
 
 std::string Signature::configuration() const {
   // With `max_batch_size` 0, Triton's clients treat `dims` as the whole shape.
-  return dump({{"name", name},
-               {"platform", platform},
-               {"max_batch_size", 0},
-               {"input", as_configuration(inputs)},
-               {"output", as_configuration(outputs)}});
+  Json configuration = {{"name", name},
+                        {"platform", platform},
+                        {"max_batch_size", 0},
+                        {"input", as_configuration(inputs)},
+                        {"output", as_configuration(outputs)}};
+  if (!state_inputs.empty()) {
+    // This key tells a client such as perf_analyzer to send sequences.
+    configuration["sequence_batching"] = Json::object();
+  }
+  return dump(configuration);
 }
 
 }  // namespace shapelane::serve

@@ -68,7 +68,7 @@ std::string Rewrite::name() const {
   if (!quantized_for.empty()) {
     return "quantized-" + quantized_for;
   }
-  return fuse && to_fp16 ? "fused-fp16" : fuse ? "fused" : to_fp16 ? "fp16" : "";
+  return fuse ? "fused" : to_fp16 ? "fp16" : "";
 }
 
 CandidateConfig Planner::default_config(const Provider& provider) const {
@@ -130,7 +130,8 @@ CandidateConfig Planner::packed(CandidateConfig config) const {
           .rewrite = config.rewrite.fuse ? Rewrite() : config.rewrite,
           .bucket_count = std::min(rows, tune_options_.max_buckets.value_or(rows)),
           .auto_batch = !given.no_auto_batch,
-          .pack = given.pack.value_or(round_up_row(dim->max))};
+          .pack = given.pack.value_or(round_up_row(dim->max)),
+          .fp16 = config.fp16};
 }
 
 CandidateConfig Planner::with_scaled_rows(CandidateConfig config, double factor) const {
@@ -147,11 +148,19 @@ const DimGroup* Planner::packed_dim() const {
   return found == traffic_.dims.end() ? nullptr : &*found;
 }
 
+SessionOptions Planner::base_options(const CandidateConfig& config) const {
+  SessionOptions options = tune_options_.given.options;
+  options.providers = {config.provider};
+  if (config.fp16) {
+    options.precision = Precision::fp16;
+  }
+  return options;
+}
+
 /// A request that is too long for the rows runs as it does with the user's own options, so no
 /// profile is added.
 SessionOptions Planner::packed_options(const CandidateConfig& config) const {
-  SessionOptions options = tune_options_.given.options;
-  options.providers = {config.provider};
+  SessionOptions options = base_options(config);
   options.pack = config.pack;
   if (options.pack_buckets.empty()) {
     Histogram lengths = {{config.pack, 0U}};
@@ -191,8 +200,7 @@ SessionOptions Planner::options_for(const CandidateConfig& config) const {
   if (config.pack > 0) {
     return packed_options(config);
   }
-  SessionOptions options = tune_options_.given.options;
-  options.providers = {config.provider};
+  SessionOptions options = base_options(config);
   options.no_auto_batch = !config.auto_batch;
   const bool names_padding = !options.pad.empty();
   for (std::size_t i = 0; i < traffic_.dims.size(); ++i) {
@@ -230,6 +238,9 @@ std::string Planner::describe(const CandidateConfig& config) const {
   std::vector<std::string> parts = {config.provider.name()};
   if (config.rewrite != Rewrite()) {
     parts.push_back(config.rewrite.name());
+  }
+  if (options.precision == Precision::fp16) {
+    parts.emplace_back("fp16");
   }
   if (options.pack) {
     Sizes rows = options.pack_buckets;

@@ -22,10 +22,10 @@ bool needs_profiles(const Provider& provider);
 /// How the `Rewriter` changes the model's graph before a trial. By default it changes nothing.
 struct Rewrite {
   bool fuse{};     ///< Replace patterns such as attention with ONNX Runtime's fused operators.
-  bool to_fp16{};  ///< Compute in float16, with the inputs and outputs unchanged.
+  bool to_fp16{};  ///< Convert to float16, for a provider that cannot take the precision `fp16`.
   std::string quantized_for{};  ///< The name of the provider to quantize for, if any.
 
-  /// A name such as `fused-fp16`, or an empty string for no rewrite.
+  /// A name such as `fused`, or an empty string for no rewrite.
   std::string name() const;
   auto operator<=>(const Rewrite&) const = default;
 };
@@ -46,6 +46,7 @@ struct CandidateConfig {
   /// The number of tokens in a packed row, or 0 not to pack. If the candidate packs, `bucket_count`
   /// counts the lengths of its rows.
   std::int64_t pack{};
+  bool fp16{};  ///< Set the session's precision to `fp16`.
 };
 
 /// Expands a `CandidateConfig` into full `SessionOptions`. It starts from the user's options, and
@@ -81,12 +82,13 @@ class Planner {
 
   SessionOptions options_for(const CandidateConfig& config) const;
 
-  /// A name for the candidate, such as `cuda, fused-fp16, merged, 12 buckets, workers=6`.
+  /// A name for the candidate, such as `cuda, fp16, merged, 12 buckets, workers=6`.
   std::string describe(const CandidateConfig& config) const;
 
  private:
   int default_bucket_count(const Provider& provider) const;
   const DimGroup* packed_dim() const;
+  SessionOptions base_options(const CandidateConfig& config) const;
   SessionOptions packed_options(const CandidateConfig& config) const;
   bool pads(const CandidateConfig& config, const DimGroup& dim) const;
   Sizes buckets_for(const CandidateConfig& config, std::size_t place) const;

@@ -1,6 +1,6 @@
-"""Fuses a model's graph, or converts it to float16, with ONNX Runtime's own tools.
+"""Fuses a graph for the CPU, or converts it to float16 for TensorRT-RTX, with ONNX Runtime's tools.
 
-Usage: python rewrite.py SOURCE TARGET [--fuse] [--half] [--gpu]
+Usage: python rewrite.py SOURCE TARGET [--fuse] [--half]
 
 `shapelane tune` runs it, and reads a failure from one line of JSON. Inputs and outputs keep their
 names and types.
@@ -11,48 +11,12 @@ import json
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
-MASK = 3  # The mask's position among Attention's inputs. The past and the bias follow it.
-MASKED = -10000
 FAMILIES = ("bert", "vit", "gpt2", "bart")
 LARGEST_SINGLE_FILE = 2**31 - 2**27
 
 
-def mask_as_bias(model: Any) -> None:
-    """On CUDA, ONNX Runtime 1.32 fuses attention's kernels for a bias, but not for a raw mask."""
-    import numpy as np
-    from onnx import TensorProto, helper, numpy_helper
-
-    def constant(name: str, value: Any) -> str:
-        model.add_initializer(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def bias_of(mask: str) -> str:
-        def step(op: str, name: str, *inputs: str, **attributes: Any) -> str:
-            name = f"{mask}/{name}"
-            model.add_node(helper.make_node(op, inputs, [name], name, **attributes))
-            return name
-
-        cast = model.output_name_to_node().get(mask)
-        source = cast.input[0] if cast and cast.op_type == "Cast" else mask
-        kept = step("Cast", "kept", source, to=TensorProto.BOOL)
-        ends = (constant(f"{mask}/{value}", np.float32(value)) for value in (0, MASKED))
-        bias = step("Where", "bias", kept, *ends)
-        keys = step("Reshape", "keys", bias, constant(f"{mask}/row", [0, 1, 1, -1]))
-        queries = step("Reshape", "queries", bias, constant(f"{mask}/column", [0, 1, -1, 1]))
-        return step("Expand", "square", keys, step("Shape", "shape", queries))
-
-    biases: dict[str, str] = {}
-    for node in model.get_nodes_by_op_type("Attention"):
-        mask = node.input[MASK] if len(node.input) > MASK else ""
-        if mask and not any(node.input[MASK + 1 :]):
-            biases[mask] = biases.get(mask) or bias_of(mask)
-            node.input[MASK:] = ["", "", biases[mask]]
-    model.prune_graph()
-
-
-def rewrite(source: Path, target: Path, fuse: bool, half: bool, gpu: bool) -> None:
+def rewrite(source: Path, target: Path, fuse: bool, half: bool) -> None:
     import onnx
     from onnxruntime.transformers.fusion_options import FusionOptions
     from onnxruntime.transformers.onnx_model import OnnxModel
@@ -65,16 +29,12 @@ def rewrite(source: Path, target: Path, fuse: bool, half: bool, gpu: bool) -> No
     for family in FAMILIES if fuse else ():
         options = FusionOptions(family)
         options.use_raw_attention_mask(True)
-        fused = optimize_model(
-            str(source), family, optimization_options=options, opt_level=0, use_gpu=gpu
-        )
+        fused = optimize_model(str(source), family, optimization_options=options, opt_level=0)
         model = min(model, fused, key=unfused)
         if unfused(model)[0] == 0:
             break
     if fuse and model is original:
         raise ValueError("ONNX Runtime's optimizer finds nothing to fuse")
-    if fuse and half:
-        mask_as_bias(model)
     if half:
         model.convert_float_to_float16(keep_io_types=True)
     model.topological_sort(is_deterministic=True)
@@ -86,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
-    for flag in ("--fuse", "--half", "--gpu"):
+    for flag in ("--fuse", "--half"):
         parser.add_argument(flag, action="store_true")
     logging.disable()
     warnings.simplefilter("ignore")

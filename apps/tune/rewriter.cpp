@@ -6,13 +6,8 @@
 #include "rewrite_script.hpp"
 
 namespace shapelane::tune {
-namespace {
 
 namespace fs = std::filesystem;
-
-bool is_for_gpu(const CandidateConfig& config) { return !traits_of(config.provider).on_host; }
-
-}  // namespace
 
 const ChildResult& Rewriter::prepare(const CandidateConfig& config) {
   const auto [entry, is_new] = made_.try_emplace(file_of(config));
@@ -25,7 +20,7 @@ const ChildResult& Rewriter::prepare(const CandidateConfig& config) {
 fs::path Rewriter::file_of(const CandidateConfig& config) const {
   const std::string name = config.rewrite.name();
   return name.empty() ? tune_options_.given.model
-                      : runner_.folder() / (name + (is_for_gpu(config) ? "-gpu" : "")) /
+                      : runner_.folder() / name /
                             tune_options_.plan_file.filename().replace_extension(
                                 fmt::format(".{}.onnx", name));
 }
@@ -72,9 +67,8 @@ ChildResult Rewriter::make(const CandidateConfig& config) const {
   write_atomically(script, rewrite_script);
   std::vector<std::string> words = {
       to_utf8(script), to_utf8(fs::absolute(tune_options_.given.model)), to_utf8(file)};
-  for (const auto& [flag, wanted] : {std::pair{"--fuse", config.rewrite.fuse},
-                                     {"--half", config.rewrite.to_fp16},
-                                     {"--gpu", is_for_gpu(config)}}) {
+  for (const auto& [flag, wanted] :
+       {std::pair{"--fuse", config.rewrite.fuse}, {"--half", config.rewrite.to_fp16}}) {
     if (wanted) {
       words.emplace_back(flag);
     }

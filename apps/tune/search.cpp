@@ -30,11 +30,11 @@ Status status_of(ChildStatus status) {
 
 /// Returns a key that is equal for configurations that run in the same way.
 std::string identity_of(const CandidateConfig& config, const SessionOptions& options) {
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", config.provider.name(),
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", config.provider.name(),
                      config.provider.options(), config.provider.raw_options(),
                      config.rewrite.name(), options.batch, options.batch_budget.value_or(0),
                      options.buckets, config.auto_batch, options.profiles.size(),
-                     options.pack.value_or(0), options.pack_buckets);
+                     options.pack.value_or(0), options.pack_buckets, config.fp16);
 }
 
 /// One turn of a retest.
@@ -170,7 +170,8 @@ std::size_t Search::measure_buckets(std::size_t best) {
                                .outputs = given.outputs,
                                .custom_op_libraries = given.custom_op_libraries,
                                .pool = given.pool,
-                               .normalize = given.normalize}});
+                               .normalize = given.normalize,
+                               .precision = planner_.options_for(config).precision}});
   if (child.status != ChildStatus::finished) {
     callbacks_.say("the cost of each size could not be measured: " + child.error_message);
     return best;

@@ -70,24 +70,20 @@ std::vector<SearchStep> kernel_steps(const TuneOptions& tune_options, const Mode
                                      const Provider& provider) {
   const std::string& name = provider.name();
   const bool is_original = tune_options.given.original.empty();
-  const bool allows_fp16 = tune_options.given.options.tolerance.has_value();
-  // The fused operators are ONNX Runtime's own, so only some providers have kernels for them.
+  const bool allows_fp16 =
+      tune_options.given.options.tolerance && !tune_options.given.options.precision;
+  // Only some providers have kernels for the fused operators, and CUDA fuses by itself at load.
   const bool may_fuse = is_original && !tune_options.given.options.pack &&
-                        traits_of(provider).has_contrib_ops &&
+                        traits_of(provider).has_contrib_ops && traits_of(provider).on_host &&
                         has_any_operator(model, {"MatMul"}) &&
                         has_any_operator(model, {"Softmax", "Erf", "LayerNormalization"});
   StepList list{provider};
-  if (name == "cuda" && allows_fp16 && may_fuse) {
-    list.steps.push_back({[](CandidateConfig& config) {
-      config.rewrite = {.fuse = true, .to_fp16 = true};
-      config.provider = with_option(config.provider, "sdpa_kernel", cuda::attention_without_cudnn);
-    }});
+  if (allows_fp16 &&
+      (name == "cuda" || (name == "tensorrt" && !sets(provider, "trt_fp16_enable")))) {
+    list.steps.push_back({[](CandidateConfig& config) { config.fp16 = true; }});
   }
-  if ((name == "cuda" || name == "tensorrt-rtx") && allows_fp16 && is_original) {
+  if (allows_fp16 && name == "tensorrt-rtx" && is_original) {
     list.rewrite({.to_fp16 = true});
-  }
-  if (name == "tensorrt" && allows_fp16) {
-    list.option("trt_fp16_enable", 1);
   }
   if (tune_options.given.options.tolerance >= least_tolerance_for_quantizing && is_original &&
       quantize::can_quantize_for(name) && !tune_options.samples.are_made_up &&

@@ -97,7 +97,12 @@ void read_text(std::string_view text, std::map<std::string, T>& field) {
   if (equals == std::string_view::npos) {
     fail(ErrorCode::bad_setup, fmt::format("{} is not NAME=VALUE", quote(text)));
   }
-  field[std::string(text.substr(0, equals))] = parse_text<T>(text.substr(equals + 1));
+  const std::string key(text.substr(0, equals));
+  // Replacing one name with another would hide a mistake, such as two outputs for one state input.
+  if (std::same_as<T, std::string> && field.contains(key)) {
+    fail(ErrorCode::bad_setup, fmt::format("{} is given twice", quote(key)));
+  }
+  field[key] = parse_text<T>(text.substr(equals + 1));
 }
 
 }  // namespace shapelane::c_api

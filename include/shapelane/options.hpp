@@ -106,7 +106,8 @@ struct SessionOptions {
   /// tokens. Each length is compiled separately, and holds its own copy of the weights.
   std::vector<std::int64_t> pack_buckets{};
   /// With `fp16`, computes in 16 bits where the device gains from it. Inputs and outputs keep their
-  /// types. The default is `fp32`. docs/float16.md says what each provider does.
+  /// types. Without this option, each provider keeps its own default. docs/float16.md says what
+  /// each provider does.
   std::optional<Precision> precision{};
   /// Maps each input that holds state to the output that is its next value. Within a stream, each
   /// step gets these inputs from the previous step. docs/streams.md has the details.

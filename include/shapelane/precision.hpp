@@ -9,7 +9,7 @@ namespace shapelane {
 
 /// The values of `SessionOptions::precision`.
 enum class Precision {
-  fp32,  ///< The default. Each provider computes as it does when it is asked for nothing.
+  fp32,  ///< Computes in 32 bits, even on a device whose own default is 16.
   fp16,  ///< Computes in 16 bits where the device gains from it.
 };
 

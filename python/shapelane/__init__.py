@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from . import _core, _option_history, _runtime
 from ._arrays import DeviceArray
+from ._core import Stream
 from ._embedder import Embedder, Reranker
 from ._errors import Error
 from ._generator import Generator
@@ -49,6 +50,7 @@ __all__ = [
     "Reranker",
     "Session",
     "SessionOptions",
+    "Stream",
     "TensorInfo",
     "TensorRt",
     "TensorRtRtx",

@@ -14,7 +14,7 @@ from ._session_options import SessionOptions
 from ._setup import ProviderLike, make_plan
 from ._text_files import read_settings
 from ._text_model import TextModel, find_text_model
-from ._text_runner import TextRunner
+from ._text_runner import RAGGED_REQUEST_TOKENS, REQUEST_TOKENS, TextRunner
 from ._tokenizer import Tokenizer
 
 Floats = NDArray[np.float32]
@@ -35,14 +35,20 @@ class TextSession:
     ) -> None:
         self._tokenizer = Tokenizer(found.tokenizer, max_length, found.settings)
         self.session = Session(found.model, providers=providers, **options)
-        # A request of several texts bypasses the sampled checks, and may exceed a profile.
-        has_profiles = bool(make_plan(found.model, None, None, options)[0].options.profiles)
+        planned = make_plan(found.model, None, None, options)[0].options
         report = self.session.report()
-        may_group = report["merging"] in ("proven", "trusted") and not has_profiles
-        # Single texts fill a packed row more tightly than groups do.
-        may_group = may_group and not report["packed"]
+        # A request of several texts bypasses the sampled checks, and may exceed a profile. Single
+        # texts also fill the short rows of `pack` more tightly than groups do.
+        if (
+            report["merging"] not in ("proven", "trusted")
+            or planned.profiles
+            or (report["packed"] and planned.pack)
+        ):
+            request_tokens = 0
+        else:
+            request_tokens = RAGGED_REQUEST_TOKENS if report["packed"] else REQUEST_TOKENS
         output = self.session.get_outputs()[0].name
-        self._runner = TextRunner(self.session, self._tokenizer, output, may_group)
+        self._runner = TextRunner(self.session, self._tokenizer, output, request_tokens)
 
     def close(self) -> None:
         """Frees the model."""

@@ -30,6 +30,8 @@ class OutputOptions(TypedDict, total=False):
     """`cuda` or `cuda:N` leaves the outputs on the session's GPU, as `DeviceArray` objects."""
     performance_mode: QnnPerformanceMode | None
     """Overrides the QNN provider's performance mode for these requests."""
+    stream: _core.Stream | None
+    """Makes these requests the next steps of a stream from `Session.open_stream`."""
 
 
 class RunOptions(OutputOptions, total=False):
@@ -78,6 +80,8 @@ class Session:
         )
         self._model = _core.apply_pooling(self._model, plan.options)
         self._names = plan.options.outputs or [name for name, *_ in self._model.outputs()]
+        hidden = [] if plan.options.outputs else plan.options.state.values()
+        self._step_names = [name for name in self._names if name not in hidden]
         non_tensors = non_tensors_in([*self._model.inputs(), *self._model.outputs()])
         plan.options.outputs = [name for name in plan.options.outputs if name not in non_tensors]
         _runtime.load()
@@ -125,6 +129,14 @@ class Session:
     def get_providers(self) -> list[str]:
         """Returns ONNX Runtime's names for the chosen provider and then for the CPU provider."""
         return [ORT_NAMES[name] for name in dict.fromkeys([self._provider, "cpu"])]
+
+    def open_stream(self) -> _core.Stream:
+        """Opens a stream, whose state is what the session's `state` option names.
+
+        A request with `stream=` needs none of the state's inputs, and gets the state's outputs only
+        by name. The state starts as zeros, and is freed when the stream is no longer referenced.
+        """
+        return self._wrapper.open_stream()
 
     def run(
         self,
@@ -312,6 +324,8 @@ class Session:
         names, _ = self._prepare(output_names, **options)
         if self._non_tensors is None or not self._non_tensors.takes(names, feed):
             return None
+        if options.get("stream") is not None:
+            raise Error("bad_input", "a stream's step cannot feed or fetch a sequence or a map")
         return functools.partial(self._non_tensors.run, names, feed, options)
 
     def _select_outputs(self, output_names: Names) -> tuple[list[str], _core.RunOptions]:
@@ -332,16 +346,21 @@ class Session:
         start_within: float | None = None,
         refuse_when_full: bool = False,
         priority: int = 0,
+        stream: _core.Stream | None = None,
     ) -> tuple[list[str], _core.RunOptions]:
         if not 0 <= priority < 2**64:
             raise Error("bad_input", f"priority is {priority}, but must be from 0 to 2**64 - 1")
+        if stream is not None and not isinstance(stream, _core.Stream):
+            raise Error("bad_input", f"stream is {stream!r}, but must come from open_stream()")
         names, _ = self._select_outputs(output_names)
+        if stream is not None and not output_names:
+            names = self._step_names
         tensors = {
             name: self._converter.to_buffer(name, each) for name, each in (buffers or {}).items()
         }
         gpu = _gpu_of(output_device)
         return names, _core.RunOptions(
-            names, tensors, gpu, performance_mode, start_within, refuse_when_full, priority
+            names, tensors, gpu, performance_mode, start_within, refuse_when_full, priority, stream
         )
 
     def _sender(
@@ -369,7 +388,7 @@ class Session:
 @functools.lru_cache
 def _default_run_options(*names: str) -> tuple[list[str], _core.RunOptions]:
     """The result is cached, because building it takes longer than running a small model."""
-    return list(names), _core.RunOptions(list(names), {}, None, None, None, False, 0)
+    return list(names), _core.RunOptions(list(names), {}, None, None, None, False, 0, None)
 
 
 def _cancel_if_sent(sent: Future[Pending]) -> None:

@@ -2,7 +2,11 @@
 
 import collections
 import contextlib
+import functools
+import itertools
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +22,10 @@ CHUNK_BYTES = 2**18
 # Texts of equal length share a request of up to this many tokens. That saves most of Python's cost
 # for each text, and still leaves the forming and padding of batches to the session.
 REQUEST_TOKENS = 256
+# A ragged row is far longer than a padded batch, so larger requests still fill it well.
+RAGGED_REQUEST_TOKENS = 1024
+# How many chunks are being tokenized while the caller's thread submits an earlier one.
+CHUNKS_AHEAD = 2
 PROGRESS_DELAY_SECONDS = 2
 
 INPUT_NAMES = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
@@ -33,17 +41,19 @@ class Placement(NamedTuple):
 class TextRunner:
     """Runs a session's `output` on texts or pairs, and keeps only a bounded number in memory.
 
-    The caller's thread tokenizes the next chunk while the session's threads run the earlier ones.
-    Texts share a request only if `may_group`.
+    The next chunks are tokenized while the session's threads run the earlier ones. Texts
+    of equal length share a request of up to `request_tokens`, which may be 0.
     """
 
     def __init__(
-        self, session: Session, tokenizer: Tokenizer, output: str, may_group: bool
+        self, session: Session, tokenizer: Tokenizer, output: str, request_tokens: int
     ) -> None:
         self._session = session
         self._tokenizer = tokenizer
         self._output = output
-        self._request_tokens = REQUEST_TOKENS if may_group else 0
+        self._request_tokens = request_tokens
+        # On the CPU, more threads for the tokenizer would only take cores from the model.
+        self._tokenize = map if session.report()["provider"] == "cpu" else _tokenize_ahead
         self._types = {
             each.name: np.int32 if each.type == "tensor(int32)" else np.int64
             for each in session.get_inputs()
@@ -69,9 +79,10 @@ class TextRunner:
         placements: collections.deque[Placement] = collections.deque()
 
         def feeds() -> Iterator[Feed]:
-            for chunk in _chunks(items, measure):
-                for rows, feed in self._requests(self._tokenizer.encode(chunk, prompt=prompt)):
-                    placements.append(Placement(rows, len(chunk)))
+            encode = functools.partial(self._tokenizer.encode, prompt=prompt)
+            for tokens in self._tokenize(encode, _chunks(items, measure)):
+                for rows, feed in self._requests(tokens):
+                    placements.append(Placement(rows, len(tokens.lengths)))
                     yield feed
 
         progress = import_text_extra("tqdm").tqdm(
@@ -122,6 +133,38 @@ class TextRunner:
                     values = np.ones_like(places)
             inputs[name] = values.astype(element_type, copy=False)
         return inputs
+
+
+def _tokenize_ahead(
+    encode: Callable[[list[TextOrPair]], Tokens], chunks: Iterator[list[TextOrPair]]
+) -> Iterator[Tokens]:
+    """Like `map`, but other threads encode every chunk after the first, ahead of its turn."""
+
+    def fill(future: Future[Tokens], chunk: list[TextOrPair]) -> None:
+        try:
+            future.set_result(encode(chunk))
+        except BaseException as error:  # A panic in the tokenizer is not an `Exception`.
+            future.set_exception(error)
+
+    def start_each() -> Iterator[Future[Tokens]]:
+        future: Future[Tokens] = Future()
+        try:
+            for chunk in chunks:
+                threading.Thread(target=fill, args=(future, chunk)).start()
+                yield future
+                future = Future()
+        except Exception as error:
+            # The error waits for its turn, so the items before it still get their outputs.
+            future.set_exception(error)
+            yield future
+
+    yield from map(encode, itertools.islice(chunks, 1))
+    ahead: collections.deque[Future[Tokens]] = collections.deque()
+    for future in start_each():
+        ahead.append(future)
+        if len(ahead) > CHUNKS_AHEAD:
+            yield ahead.popleft().result()
+    yield from (future.result() for future in ahead)
 
 
 def _chunks(

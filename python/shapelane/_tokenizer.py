@@ -108,12 +108,15 @@ class Tokenizer:
         ids = array.array("i")
         for encoding in encodings:
             ids.fromlist(encoding.ids)
-        type_ids = b"".join([bytes(encoding.type_ids) for encoding in encodings])
-        return Tokens(
-            np.frombuffer(ids, np.int32),
-            np.frombuffer(type_ids, np.uint8),
-            np.fromiter(map(len, encodings), np.int64, len(encodings)),
-        )
+        lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
+        # A type id depends only on the part of the template that a token is in. So if a single
+        # text's are all 0, so are those of every shorter text.
+        has_pairs = not all(isinstance(each, str) for each in batch)
+        if has_pairs or (encodings and any(encodings[lengths.argmax()].type_ids)):
+            type_ids = b"".join([bytes(encoding.type_ids) for encoding in encodings])
+        else:
+            type_ids = bytes(len(ids))
+        return Tokens(np.frombuffer(ids, np.int32), np.frombuffer(type_ids, np.uint8), lengths)
 
     @functools.cached_property
     def _encode_whole(self) -> EncodeBatch:

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <span>
+#include <vector>
 
 #include <shapelane/pending.hpp>
 
@@ -14,17 +17,27 @@ namespace shapelane::python {
 /// must outlive those requests. Thread-safe, and needs no GIL.
 class InFlight {
  public:
-  void track(const Pending& pending);
+  /// Holds the requests until all of them have ended, so that only the last needs the lock.
+  void track(std::span<const Pending> requests);
 
   /// Waits up to `time`, and returns true if every request has ended.
   bool wait_for(Seconds time);
 
-  std::list<Pending> snapshot();
+  std::vector<Pending> snapshot();
 
  private:
+  /// Requests that were submitted together.
+  struct Group {
+    explicit Group(std::span<const Pending> all)
+        : requests(all.begin(), all.end()), left(all.size()) {}
+
+    std::vector<Pending> requests;
+    std::atomic<std::size_t> left;  ///< How many have not ended.
+  };
+
   std::mutex mutex_;
   std::condition_variable has_drained_;
-  std::list<Pending> requests_;
+  std::list<Group> groups_;
 };
 
 }  // namespace shapelane::python

@@ -114,12 +114,13 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
 RunOptions make_run_options(std::vector<std::string> outputs, Tensors buffers,
                             std::optional<int> gpu, std::optional<std::string_view> mode,
                             std::optional<double> start_within, bool refuse_when_full,
-                            std::uint64_t priority) {
+                            std::uint64_t priority, const std::optional<Stream>& stream) {
   RunOptions options{.outputs = std::move(outputs),
                      .buffers = std::move(buffers),
                      .output_device = gpu ? Device::cuda(*gpu) : Device{},
                      .refuse_when_full = refuse_when_full,
-                     .priority = priority};
+                     .priority = priority,
+                     .stream = stream};
   if (mode) {
     options.performance_mode = from_string<Qnn::PerformanceMode>(*mode);
   }
@@ -203,10 +204,12 @@ void bind_setup(nb::module_& module) {
 }
 
 void bind_requests(nb::module_& module) {
+  const nb::class_<Stream> stream(module, "Stream",
+                                  "The state of one stream, from `Session.open_stream`.");
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::new_(&make_run_options), "outputs"_a, "buffers"_a, "gpu"_a.none(),
-           "performance_mode"_a.none(), "start_within"_a.none(), "refuse_when_full"_a,
-           "priority"_a);
+           "performance_mode"_a.none(), "start_within"_a.none(), "refuse_when_full"_a, "priority"_a,
+           "stream"_a.none());
   nb::class_<Request>(module, "Request")
       .def(nb::new_([](nb::handle feed, nb::handle converter, bool copy) {
              return Request{to_request(feed, converter, copy)};
@@ -276,6 +279,7 @@ void bind_session(nb::module_& module) {
             wrapper.warm_up(inputs, options);
           },
           "samples"_a.none(), "options"_a)
+      .def("open_stream", &SessionWrapper::open_stream)
       .def("report", report_of<SessionWrapper>)
       .def("inferred_outputs",
            [](const SessionWrapper& wrapper) { return describe(wrapper.inferred_outputs()); })

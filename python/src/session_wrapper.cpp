@@ -83,7 +83,7 @@ Pending SessionWrapper::submit(const Tensors& inputs, const RunOptions& options)
   require_open();
   return without_gil([&](const Session& session) {
     Pending pending = session.submit(inputs, options);
-    in_flight_.track(pending);
+    in_flight_.track({&pending, 1});
     return pending;
   });
 }
@@ -93,9 +93,7 @@ std::vector<Pending> SessionWrapper::submit_all(std::vector<Tensors> requests,
   require_open();
   return without_gil([&](const Session& session) {
     std::vector<Pending> all = session.submit_all(std::move(requests), options);
-    for (const Pending& pending : all) {
-      in_flight_.track(pending);
-    }
+    in_flight_.track(all);
     return all;
   });
 }
@@ -106,6 +104,11 @@ void SessionWrapper::warm_up(const std::optional<std::vector<Tensors>>& samples,
   without_gil([&](const Session& session) {
     samples ? session.warm_up(*samples, options) : session.warm_up();
   });
+}
+
+Stream SessionWrapper::open_stream() const {
+  require_open();
+  return session_->open_stream();
 }
 
 Report SessionWrapper::report() const {
@@ -168,7 +171,10 @@ void SessionWrapper::require_open() const {
 }
 
 void SessionWrapper::cancel_queue() {
-  for (const Pending& pending : in_flight_.snapshot()) {
+  // The latest goes first, because cancelling a stream's step starts the step after it.
+  std::vector<Pending> requests = in_flight_.snapshot();
+  std::ranges::reverse(requests);
+  for (const Pending& pending : requests) {
     pending.cancel();
   }
 }

@@ -27,6 +27,7 @@ class SessionWrapper {
   std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options);
   /// Without `samples`, warms up from the profiles, and ignores `options`.
   void warm_up(const std::optional<std::vector<Tensors>>& samples, const RunOptions& options);
+  Stream open_stream() const;
   Report report() const;
   std::vector<TensorInfo> inferred_outputs() const;
 

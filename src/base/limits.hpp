@@ -27,7 +27,7 @@ constexpr std::uint64_t profiles = 256;
 /// The buckets that `compile` builds for one provider, and the sizes that a user may list for one
 /// dimension.
 constexpr std::uint64_t compiled_buckets = 256;
-constexpr std::uint64_t packed_tokens = 8192;  ///< In one static packed row.
+constexpr std::uint64_t packed_tokens = 8192;    ///< In one static packed row.
 constexpr std::uint64_t ragged_tokens = 131072;  ///< In one ragged row.
 constexpr std::uint64_t pack_buckets = 8;
 

@@ -86,6 +86,9 @@ void VerdictStore::prepare() const {
     key_["provider"] = report_.provider;
     key_["runtime"] = report_.runtime;
     key_["device"] = report_.device;
+    if (cache_.options().precision == Precision::fp16) {
+      key_["precision"] = "fp16";
+    }
     cache::add_options(key_, report_.options, report_.raw_options);
   });
 }

@@ -49,10 +49,11 @@ std::vector<TensorInfo> tensor_values(const Model& model, const SessionOptions& 
   return values;
 }
 
-/// The user's providers, with no batching, no cache, no strictness and all outputs.
+/// The user's providers and precision, with no batching, no cache, no strictness and all outputs.
 SessionOptions probing_options(const SessionOptions& options) {
   SessionOptions probing = reference_options(options);
   probing.providers = options.providers;
+  probing.precision = options.precision;
   probing.outputs.clear();
   return probing;
 }

@@ -25,7 +25,8 @@ struct Request {
   struct Load {
     std::size_t requests{1};
     std::size_t elements{};
-    std::size_t padding{};  ///< How many of `elements` are padding.
+    std::size_t padding{};    ///< How many of `elements` are padding.
+    std::size_t sequences{};  ///< How many sequences a packed row holds.
   };
 
   /// In the model's order, with null for an optional input that is omitted.

@@ -58,7 +58,7 @@ bool is_kept_in_outline(std::string_view metadata_entry) {
 
 }  // namespace
 
-std::optional<ir::Model> try_pass(Pass pass, const Model& model, const ir::Model& graph) {
+std::optional<ir::Model> try_pass(const Pass& pass, const Model& model, const ir::Model& graph) {
   ir::ConstantReader reader = constant_reader(model);
   try {
     return pass(graph, reader);

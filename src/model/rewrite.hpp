@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,11 +13,11 @@
 
 namespace shapelane {
 
-using Pass = std::optional<ir::Model> (*)(const ir::Model&, ir::ConstantReader&);
+using Pass = std::function<std::optional<ir::Model>(const ir::Model&, ir::ConstantReader&)>;
 
 /// Runs an optional pass on `graph`, whose weights are those of `model`. Returns nothing if the
 /// pass changes nothing or cannot analyse the graph.
-std::optional<ir::Model> try_pass(Pass pass, const Model& model, const ir::Model& graph);
+std::optional<ir::Model> try_pass(const Pass& pass, const Model& model, const ir::Model& graph);
 
 /// Serializes `graph`, a rewritten copy of `model`'s graph, into a model in memory. `feed_names`
 /// has the name in `graph` of each of `model`'s inputs.

@@ -115,7 +115,7 @@ inline constexpr auto session_option_table = std::to_array<SessionOption>({
      .flag = "--precision",
      .value_name = "TYPE",
      .help = "fp16 computes in 16 bits where the device gains from it; inputs and outputs keep "
-             "their types. fp32 is the default"},
+             "their types. fp32 asks for 32 bits"},
     {.name = "tolerance",
      .field = &SessionOptions::tolerance,
      .flag = "--tolerance",

@@ -6,6 +6,7 @@
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
 #include "providers/device_slicer.hpp"
+#include "providers/float16_overflow.hpp"
 #include "setup/setup.hpp"
 
 namespace shapelane {
@@ -148,6 +149,8 @@ void BatchRunner::run_batch(std::span<Job* const> jobs, std::int64_t rows, const
     }
   } catch (const UnsafeBatchError&) {
     throw;
+  } catch (const Float16Overflow&) {
+    add_halves(jobs, work);
   } catch (const std::exception&) {
     work.push_back({to_vector(jobs), rows, sizes});
     if (jobs.size() > 1) {

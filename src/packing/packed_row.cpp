@@ -30,14 +30,6 @@ class Items {
   std::size_t item_bytes_;
 };
 
-/// The declared shape, in which a ragged model leaves one size open.
-Shape shape_with(const TensorInfo& info, std::int64_t open_size) {
-  Shape shape(info.shape.value().size());
-  std::ranges::transform(*info.shape, shape.begin(),
-                         [&](const Dimension& axis) { return axis.size.value_or(open_size); });
-  return shape;
-}
-
 bool is_all_finite(const Tensor& probe) {
   const auto is_finite = [](auto x) { return std::isfinite(x); };
   return probe.type() == DataType::float32
@@ -62,6 +54,7 @@ PackedRow::PackedRow(const PackedModel& packed, RowSize size, Executor& executor
     starts_.push_back(starts_.back() + static_cast<std::int32_t>(sequence.length()));
     request_.load.requests += sequence.row == 0 ? 1 : 0;
   }
+  request_.load.sequences = sequences.size();
   request_.load.padding = static_cast<std::size_t>(size.tokens - starts_.back());
 
   const std::vector<TensorInfo>& declared = packed.model.inputs();
@@ -104,7 +97,8 @@ void PackedRow::unpack(std::span<const Tensor> outputs) const {
 
 void PackedRow::unpack_output(std::size_t position, const Tensor& output, bool allows_views) const {
   const bool by_token = layout_.outputs[request_.outputs[position].index].by_token;
-  const Items source(output, by_token ? size_.tokens : size_.slots);
+  // An executor may leave out the unused tokens and slots.
+  const Items source(output, output.shape()[by_token ? 1 : 0]);
   const std::shared_ptr<const Tensor> owner =
       allows_views && (request_.load.requests > 1 || output.bytes() >= min_zero_copy_bytes)
           ? std::make_shared<Tensor>(output)

@@ -34,8 +34,8 @@ class PackedRow {
   /// True if a NaN or an infinity may have crossed from one sequence to another.
   bool is_tainted(std::span<const Tensor> outputs) const;
 
-  /// Gives each job its part of `outputs`. A large answer that lies wholly in this row is a view, if
-  /// the executor allows that. Any other is allocated by the first of its sequences, and copied.
+  /// Gives each job its part of `outputs`. A large answer that lies wholly in this row is a view,
+  /// if the executor allows that. Any other is allocated by the first of its sequences, and copied.
   void unpack(std::span<const Tensor> outputs) const;
 
  private:

@@ -6,6 +6,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
+#include "packing/slices.hpp"
 
 namespace shapelane {
 
@@ -92,20 +93,51 @@ std::vector<Job*> RowRunner::run(std::span<Job* const> jobs) noexcept {
       job->failure = Failure::current();
     }
   }
+  count_jobs(jobs.size(), unpacked.size());
   return unpacked;
+}
+
+/// A job that has to run unpacked has by then cost several rows, and runs without a batch.
+void RowRunner::count_jobs(std::uint64_t all, std::uint64_t unpacked) {
+  constexpr std::uint64_t min_unpacked_to_stop = 64;
+  constexpr std::uint64_t max_jobs_per_unpacked = 4;
+  jobs_ += all;
+  if (unpacked > 0 && full_row_.is_ragged && (unpacked_jobs_ += unpacked) >= min_unpacked_to_stop &&
+      unpacked_jobs_ * max_jobs_per_unpacked > jobs_) {
+    has_stopped_ = true;
+    setup_.diagnostics.warn(
+        "requests are no longer packed, because over a quarter of them overflowed float16 or "
+        "failed in a packed row\n  check the requests' values, or leave out --precision fp16");
+  }
 }
 
 void RowRunner::warm_up(const Job& job) {
   // A job of one token reads only the first token of its inputs.
   Job first_token{.request = job.request, .mode = Job::Mode::packed, .length = 1};
-  // A session that packs expects load, so the executor should prepare all of its workers.
-  first_token.request.saturated = full_row_.is_ragged;
   const Sequence sequence{&first_token, 0};
   // The longest row comes first, so that shorter rows reuse its memory.
   for (auto lane = lanes_.rbegin(); lane != lanes_.rend(); ++lane) {
     const PackedRow row(lane->packed, lane->size, lane->executor, {&sequence, 1});
     lane->executor.warm_up({&row.request(), 1});
   }
+}
+
+void RowRunner::warm_up() {
+  std::vector<Tensor> inputs(setup_.model.inputs().size());
+  Job job{.request = {std::vector<const Tensor*>(inputs.size()), {}}};
+  for (std::size_t i = 0; i < full_row_.inputs.size(); ++i) {
+    const TensorInfo& declared = lanes_.back().packed.model.inputs()[i];
+    const std::size_t input = full_row_.inputs[i];
+    inputs[input] = Tensor(declared.type, shape_with(declared, 1));
+    job.request.inputs[input] = &inputs[input];
+  }
+  for (const analysis::Conditions::Mask& mask : full_row_.conditions.masks) {
+    fill(inputs[mask.input], mask.on);
+  }
+  for (const passes::RowLayout::Output& output : full_row_.outputs) {
+    job.request.outputs.push_back({output.index, {}, nullptr});
+  }
+  warm_up(job);
 }
 
 std::string RowRunner::device_error() const {
@@ -129,8 +161,9 @@ bool RowRunner::can_pack(const Request& request) const {
   };
   const std::size_t given =
       request.inputs.size() - static_cast<std::size_t>(std::ranges::count(request.inputs, nullptr));
-  return shape[0] >= 1 && shape[1] >= layout.shortest && shape[1] <= layout.longest &&
-         given == layout.inputs.size() && std::ranges::all_of(layout.inputs, has_same_sizes) &&
+  return !has_stopped() && shape[0] >= 1 && shape[1] >= layout.shortest &&
+         shape[1] <= layout.longest && given == layout.inputs.size() &&
+         std::ranges::all_of(layout.inputs, has_same_sizes) &&
          std::ranges::all_of(request.outputs, is_packed) && is_on_host(request) &&
          layout.conditions.hold_for(request.inputs);
 }
@@ -204,7 +237,8 @@ bool RowRunner::run_row(const Row& row) {
   } catch (...) {
     if (row.size() == 1) {
       Failure failure = lane.monitor.diagnose(Failure::current(), packed.request());
-      if (is_last_try || failure.code == ErrorCode::cancelled) {
+      if (is_last_try || failure.code == ErrorCode::cancelled ||
+          (full_row_.is_ragged && !lane.monitor.error().empty())) {
         row.front().job->failure = std::move(failure);
         return true;
       }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +27,8 @@ class RowRunner {
   /// longest. All that it refers to must outlive the runner.
   RowRunner(const Setup& setup, std::span<const RowExecutor> executors);
 
+  /// True once so many jobs have had to leave ragged rows that packing them wastes time.
+  bool has_stopped() const { return has_stopped_; }
   /// False if the request must run unpacked.
   bool can_pack(const Request& request) const;
   /// Returns a job in the mode `packed`.
@@ -41,6 +43,8 @@ class RowRunner {
 
   /// Runs one of the job's tokens at each size of row.
   void warm_up(const Job& job);
+  /// The same, with an unmasked token whose other inputs are 0.
+  void warm_up();
 
   /// How the device has failed, or an empty string if it works.
   std::string device_error() const;
@@ -60,6 +64,7 @@ class RowRunner {
   std::vector<Row> fill_rows_by_best_fit(std::span<Job* const> jobs) const;
   const Lane& lane_for(const Row& row) const;
   bool run_row(const Row& row);
+  void count_jobs(std::uint64_t all, std::uint64_t unpacked);
 
   const Setup& setup_;
   /// False in a compiled folder without its ONNX file, where an unpacked run would only fail.
@@ -68,6 +73,9 @@ class RowRunner {
   std::int64_t tokens_per_slot_;
   std::deque<DeviceMonitor> monitors_;
   std::vector<Lane> lanes_;  ///< From the shortest row to the longest.
+  std::atomic<std::uint64_t> jobs_{};
+  std::atomic<std::uint64_t> unpacked_jobs_{};
+  std::atomic<bool> has_stopped_{};
 };
 
 }  // namespace shapelane

@@ -64,9 +64,10 @@ struct Backend {
   /// cannot compile ahead of time.
   std::unique_ptr<VendorCompiler> (*make_compiler)(const Setup& setup, const Settings& settings){};
 
-  /// The number of tokens in a ragged row that fills the device, or nothing if the device cannot run
-  /// the fused operators. Null for a provider that never can.
-  std::optional<std::int64_t> (*ragged_row_tokens)(const Settings& settings){};
+  /// The number of tokens in a ragged row that fills the device, or 0 if the device cannot run the
+  /// fused operators. Null for a provider that never can. If it is set, `open` also takes a setup
+  /// that has a `ragged_layout`.
+  std::int64_t (*ragged_row_tokens)(const Settings& settings){};
 };
 
 /// The ONNX Runtime builds that `load_ort` should prefer for this backend. Empty if it names no

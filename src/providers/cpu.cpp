@@ -9,6 +9,7 @@
 #include "providers/backend.hpp"
 #include "providers/lane_stats.hpp"
 #include "providers/ort_config.hpp"
+#include "providers/precision_option.hpp"
 #include "runtime/ort_session.hpp"
 
 namespace shapelane {
@@ -175,7 +176,12 @@ class CpuExecutor final : public Executor, ReferenceExecutor {
   std::atomic<std::uint64_t> warm_up_runs_{};
 };
 
-void translate_options(Setup& /*setup*/, Settings& settings, ErrorList& errors) {
+void translate_options(Setup& setup, Settings& settings, ErrorList& errors) {
+  if (setup.options.precision == Precision::fp16) {
+    refuse_precision(setup, "cpu", "it would be slower than float32",
+                     "leave out the precision; `shapelane quantize` makes a model faster on a CPU",
+                     errors);
+  }
   for (const auto& [key, value] : provider_options({}, settings.raw)) {
     errors.add(fmt::format("cpu would ignore the raw option {}", quote(key)),
                "cpu takes only ONNX Runtime's session settings, whose keys contain a dot");

@@ -8,9 +8,10 @@
 namespace shapelane::cuda {
 namespace {
 
-constexpr int multiprocessors = 16;           // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-constexpr int capability_major = 75;          // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-constexpr int capability_minor = 76;          // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+constexpr int multiprocessors = 16;   // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+constexpr int capability_major = 75;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+constexpr int capability_minor = 76;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+constexpr int max_shared_bytes = 97;  // CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
 constexpr unsigned non_blocking_stream = 1;   // CU_STREAM_NON_BLOCKING
 constexpr unsigned event_without_timing = 2;  // CU_EVENT_DISABLE_TIMING
 constexpr unsigned pinned_for_every_gpu = 1;  // CU_MEMHOSTALLOC_PORTABLE
@@ -62,6 +63,8 @@ int compute_capability(int index) {
 bool has_tf32(int index) { return attribute(index, capability_major) >= 8; }
 
 int multiprocessor_count(int index) { return attribute(index, multiprocessors); }
+
+int shared_bytes_per_block(int index) { return attribute(index, max_shared_bytes); }
 
 Gpu::Current::Current(const Gpu& gpu) { driver().push_context(gpu.context_); }
 

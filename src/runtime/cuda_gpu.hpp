@@ -18,6 +18,8 @@ std::string describe_gpu(int index);
 int compute_capability(int index);
 bool has_tf32(int index);
 int multiprocessor_count(int index);
+/// The most shared memory that a kernel's block may ask for.
+int shared_bytes_per_block(int index);
 
 /// One GPU and its primary CUDA context, which shapelane shares with ONNX Runtime and the
 /// application. It creates streams, events and memory, and is cheap to copy. The calling thread

@@ -79,8 +79,8 @@ PendingPtr BatchQueue::last_refusable_after(std::uint64_t rank) const {
   PendingPtr last;
   QueuePlace bound = {rank, UINT64_MAX};
   for (const auto& [key, bucket] : buckets_) {
-    for (auto each = bucket.entries.rbegin();
-         each != bucket.entries.rend() && bound < each->place; ++each) {
+    for (auto each = bucket.entries.rbegin(); each != bucket.entries.rend() && bound < each->place;
+         ++each) {
       if (each->request->options.refuse_when_full) {
         last = each->request;
         bound = last->place;

@@ -60,8 +60,8 @@ class BatchQueue {
     }
   };
 
-  /// A waiting request, with copies of the fields that forming a batch needs. Reading them from each
-  /// request would be a cache miss, during which the scheduler's lock is held.
+  /// A waiting request, with copies of the fields that forming a batch needs. Reading them from
+  /// each request would be a cache miss, during which the scheduler's lock is held.
   struct Entry {
     PendingPtr request;
     QueuePlace place;

@@ -57,8 +57,8 @@ bool is_only_owner(const PendingPtr& request) {
   return true;
 }
 
-/// Takes a lock that is held for a few microseconds at most. Sleeping at once would cost this thread
-/// and the holder a system call each, which takes longer than several requests do.
+/// Takes a lock that is held for a few microseconds at most. Sleeping at once would cost this
+/// thread and the holder a system call each, which takes longer than several requests do.
 void lock_after_spinning(std::unique_lock<std::mutex>& lock) {
   constexpr int max_tries = 256;
   for (int tries = 0; tries < max_tries; ++tries) {
@@ -276,7 +276,8 @@ void Scheduler::deadline_loop() {
 void Scheduler::run_and_end(Lock& lock, std::vector<PendingPtr> batch) {
   RunningBatch running{batch, batch.size()};
   running_.push_back(&running);
-  const bool saturated = running_.size() + queue_.size() / batch.size() >= limits_.concurrent_batches;
+  const bool saturated =
+      running_.size() + queue_.size() / batch.size() >= limits_.concurrent_batches;
   const bool more = queue_.size() > 0 && has_idle_worker();
   lock.unlock();
   if (more) {
@@ -345,7 +346,9 @@ void Scheduler::fail_all(Lock& lock, std::vector<PendingPtr> requests, const Fai
   end(lock, std::move(requests));
 }
 
-bool Scheduler::is_drained() const { return queue_.size() == 0 && running_.empty() && ending_ == 0; }
+bool Scheduler::is_drained() const {
+  return queue_.size() == 0 && running_.empty() && ending_ == 0;
+}
 
 void Scheduler::notify_if_drained() {
   if (closed_ && queue_.size() == 0) {

@@ -106,7 +106,7 @@ class Scheduler final : public RequestQueue {
   std::multiset<std::uint64_t> blocked_ranks_;  ///< Of the requests that are waiting for room.
   DeferredFreeList deferred_frees_;
   std::vector<RunningBatch*> running_;
-  std::size_t ending_{};   ///< The batches whose results and callbacks are being delivered.
+  std::size_t ending_{};  ///< The batches whose results and callbacks are being delivered.
   std::atomic<bool> closed_{};
   Clock::time_point next_deadline_ = Clock::time_point::max();
   std::condition_variable has_work_;

@@ -171,9 +171,9 @@ void BatchPipeline::describe(Report& report) const {
   policy_.describe(report);
   report.device_error = monitor_.error();
   if (rows_) {
-    report.packed = true;
+    report.packed = !rows_->has_stopped();
     report.merging = policy_.merges() ? report.merging : "proven";
-    report.device_error = rows_->device_error();
+    report.device_error = report.device_error.empty() ? rows_->device_error() : report.device_error;
   }
   report.executions -= discarded;
   report.warm_up_runs += discarded + (verifier_ != nullptr ? verifier_->reference_runs() : 0);

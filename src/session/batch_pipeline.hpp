@@ -14,8 +14,8 @@ namespace shapelane {
 
 /// Connects the stages between the scheduler and the executor. A *job* is a validated request with
 /// its batch size and bucket. A batch of jobs passes once through packing (`BatchRunner`), then
-/// sampled checks (`BatchVerifier`) unless the graph is proven, and then the executor. If the session
-/// packs, a `RowRunner` takes every job that fits its rows instead. Thread-safe.
+/// sampled checks (`BatchVerifier`) unless the graph is proven, and then the executor. If the
+/// session packs, a `RowRunner` takes every job that fits its rows instead. Thread-safe.
 class BatchPipeline final : public BatchHandler {
  public:
   /// The setup and the executors must outlive the pipeline. `row_executors` is empty unless the

@@ -4,10 +4,17 @@
 
 namespace shapelane {
 
-PackedExecutor::PackedExecutor(const Setup& setup, std::vector<PackedModel> models, Settings settings, Open open)
-    : setup_(setup), models_(std::move(models)), settings_(std::move(settings)), open_(std::move(open)) {
+PackedExecutor::PackedExecutor(const Setup& setup, std::vector<PackedModel> models,
+                               Settings settings, Open open)
+    : setup_(setup),
+      models_(std::move(models)),
+      settings_(std::move(settings)),
+      open_(std::move(open)) {
   for (const PackedModel& packed : models_) {
     rows_.push_back(open_(row_setups_.emplace_back(setup, packed), settings_for_rows(settings_)));
+  }
+  if (models_.back().layout.is_ragged) {
+    RowRunner(setup, row_executors()).warm_up();
   }
 }
 
@@ -29,9 +36,8 @@ void PackedExecutor::describe(Report& report) const {
     Report own = blank;
     executor.describe(own);
     for (Report::Lane& lane : own.lanes) {
-      if (layout != nullptr) {
-        lane.shapes = layout->is_ragged ? "packed rows: " + lane.shapes
-                                        : fmt::format("packed rows of {} tokens", layout->tokens);
+      if (layout != nullptr && !layout->is_ragged) {
+        lane.shapes = fmt::format("packed rows of {} tokens", layout->tokens);
       }
       report.lanes.push_back(std::move(lane));
     }

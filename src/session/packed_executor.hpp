@@ -16,6 +16,7 @@ namespace shapelane {
 /// The executor of a session that packs. It loads each packed model on the provider at once, for a
 /// `RowRunner`. Its own `run` takes the requests that are not packed, and loads the original model
 /// for the first of them, so that a session which never sees one compiles and holds only its rows.
+/// A ragged model is also warmed up at once, at every size of row.
 class PackedExecutor final : public Executor {
  public:
   /// Loads a setup's model on the provider.

@@ -14,14 +14,14 @@
 #include "graph/passes/passes.hpp"
 #include "model/fingerprint.hpp"
 #include "model/rewrite.hpp"
+#include "packing/row_sizes.hpp"
 #include "setup/proofs.hpp"
+#include "tensor/elements.hpp"
 
 namespace shapelane {
 namespace {
 
 using RowSizes = std::set<std::int64_t>;
-
-constexpr std::int64_t ragged_tokens_per_slot = 8;
 
 Json layout_to_json(const passes::RowLayout& layout) {
   Json json = {{"tokens", layout.tokens},
@@ -109,7 +109,8 @@ PackingResult pack_model(const Setup& setup, const RowSizes& sizes, const Packin
     std::vector<PackedModel> models;
     for (const std::int64_t tokens : sizes) {
       passes::PackedGraph packed = pass(flow, reader, tokens);
-      models.push_back({with_extended_graph(setup.model, packed.model), std::move(packed.layout)});
+      models.push_back({with_extended_graph(setup.model, packed.model), std::move(packed.layout),
+                        std::move(packed.unfused)});
     }
     return {proven_packing(setup, flow.conditions(), models), std::move(models)};
   } catch (const analysis::Obstacle& obstacle) {
@@ -121,24 +122,60 @@ PackingResult pack_model(const Setup& setup, const RowSizes& sizes, const Packin
   }
 }
 
+/// How many tokens a row may have, if its outputs are to fit the device's pinned memory easily.
+/// Only outputs as wide as a vocabulary come near that.
+std::int64_t max_tokens_for_outputs(const passes::PackedGraph& packed) {
+  constexpr std::size_t max_output_bytes = std::size_t{128} << 20U;
+  std::size_t token_bytes = 1;
+  for (std::size_t i = 0; i < packed.layout.outputs.size(); ++i) {
+    if (const TensorInfo& output = packed.model.graph.outputs[i];
+        packed.layout.outputs[i].by_token && output.shape) {
+      token_bytes += byte_count(output.type, element_count(shape_with(output, 1)));
+    }
+  }
+  return static_cast<std::int64_t>(std::max<std::size_t>(max_output_bytes / token_bytes, 1));
+}
+
 /// Makes the ragged model. The options may override the device's own length of a full row.
 PackingResult pack_ragged_model(const Setup& setup, std::int64_t device_tokens) {
+  // A head runs on every slot of a row, even on the unused ones.
+  constexpr std::int64_t tokens_per_slot = 8;
   const SessionOptions& options = setup.options;
-  const std::int64_t tokens =
+  const std::int64_t wanted =
       std::min(options.pack.value_or(options.batch_budget.value_or(device_tokens)),
                static_cast<std::int64_t>(limits::ragged_tokens));
-  const auto pass = [](const analysis::TokenFlow& flow, ir::ConstantReader& reader,
-                       std::int64_t size) {
-    passes::PackedGraph packed = passes::pack_ragged(flow, reader, size);
+  const auto pass = [&](const analysis::TokenFlow& flow, ir::ConstantReader& reader,
+                        std::int64_t tokens) {
+    passes::PackedGraph packed = passes::pack_ragged(flow, reader, tokens);
     passes::RowLayout& layout = packed.layout;
-    layout.longest = std::min(layout.longest, size);
-    // Slots are few, because every slot's answer is copied to the host, even if it is unused.
+    layout.tokens = options.pack ? tokens : std::min(tokens, max_tokens_for_outputs(packed));
+    layout.longest = std::min(layout.longest, layout.tokens);
     layout.slots = std::ranges::any_of(layout.indices, passes::is_by_slot)
-                       ? std::max<std::int64_t>(size / ragged_tokens_per_slot, 1)
-                       : size;
+                       ? std::max<std::int64_t>(layout.tokens / tokens_per_slot, 1)
+                       : layout.tokens;
     return packed;
   };
-  return pack_model(setup, {tokens}, pass);
+  return pack_model(setup, {wanted}, pass);
+}
+
+std::string describe_unfused(const PackedModel& packed) {
+  return fmt::format("ONNX Runtime's own kernels run these parts of a packed row: {}",
+                     fmt::join(packed.unfused, "; "));
+}
+
+/// True if a provider that has the fused operators should run the model on ragged rows.
+bool wants_ragged_rows(const Setup& setup) {
+  const SessionOptions& options = setup.options;
+  const auto may_be_ragged = [](const Provider& provider) {
+    const auto is_named = [&](const Backend* backend) {
+      return backend->name == provider.name() && backend->ragged_row_tokens != nullptr;
+    };
+    return provider.name() == "auto" || std::ranges::any_of(backends(), is_named);
+  };
+  return options.precision == Precision::fp16 && !options.no_batch &&
+         (!options.no_auto_batch || options.pack || !options.batch.empty()) &&
+         options.compiled_folder.empty() && !is_outline(setup.model) &&
+         (options.providers.empty() || std::ranges::any_of(options.providers, may_be_ragged));
 }
 
 void require_static_row_within_limit(const SessionOptions& options) {
@@ -218,50 +255,47 @@ void check_packing(Setup& setup, ErrorList& errors) {
   });
 }
 
-bool wants_ragged_rows(const Setup& setup) {
-  const SessionOptions& options = setup.options;
-  const auto may_be_ragged = [](const Provider& provider) {
-    const auto is_named = [&](const Backend* backend) {
-      return backend->name == provider.name() && backend->ragged_row_tokens != nullptr;
-    };
-    return provider.name() == "auto" || std::ranges::any_of(backends(), is_named);
-  };
-  return options.precision == Precision::fp16 && !options.no_batch &&
-         (!options.no_auto_batch || options.pack || !options.batch.empty()) &&
-         options.compiled_folder.empty() && !is_outline(setup.model) &&
-         (options.providers.empty() || std::ranges::any_of(options.providers, may_be_ragged));
-}
-
-std::vector<PackedModel> packed_models_for(const Setup& setup, const Backend& backend,
+std::vector<PackedModel> ragged_models_for(const Setup& setup, const Backend& backend,
                                            const Settings& settings) {
-  if (const std::optional<std::int64_t> tokens =
-          backend.ragged_row_tokens != nullptr && wants_ragged_rows(setup)
-              ? backend.ragged_row_tokens(settings)
-              : std::nullopt) {
-    auto [finding, models] = pack_ragged_model(setup, *tokens);
-    if (!models.empty()) {
-      return std::move(models);
-    }
+  if (backend.ragged_row_tokens == nullptr || !wants_ragged_rows(setup)) {
+    return {};
+  }
+  const std::int64_t tokens = backend.ragged_row_tokens(settings);
+  auto [finding, models] =
+      tokens > 0 ? pack_ragged_model(setup, tokens)
+                 : PackingResult{{.reason = "the GPU's compute capability is below 8.0"}, {}};
+  if (models.empty()) {
     setup.diagnostics.note(fmt::format("requests are not packed{}, because {}",
                                        setup.packed.empty() ? "" : " into ragged rows",
                                        finding.reason));
+  } else if (!models.front().unfused.empty()) {
+    setup.diagnostics.note(describe_unfused(models.front()));
   }
+  return std::move(models);
+}
+
+const std::vector<PackedModel>& static_models_for(const Setup& setup) {
   require_static_row_within_limit(setup.options);
   return setup.packed;
 }
 
 Finding find_packing(const Setup& setup) {
-  if (wants_ragged_rows(setup)) {
-    const Finding ragged = pack_ragged_model(setup, limits::packed_tokens).first;
-    return ragged.verdict == Verdict::proven || setup.packed.empty() ? ragged : setup.packing;
+  if (!wants_ragged_rows(setup)) {
+    return setup.options.pack        ? setup.packing
+           : is_outline(setup.model) ? Finding{.reason = setup.merging.reason}
+                                     : pack_model(setup, {}, passes::pack_tokens).first;
   }
-  return setup.options.pack        ? setup.packing
-         : is_outline(setup.model) ? Finding{.reason = setup.merging.reason}
-                                   : pack_model(setup, {}, passes::pack_tokens).first;
+  auto [finding, models] = pack_ragged_model(setup, limits::packed_tokens);
+  if (models.empty()) {
+    return setup.packed.empty() ? finding : setup.packing;
+  }
+  finding.reason = "in ragged rows on CUDA, " + finding.reason;
+  finding.reason += models.front().unfused.empty() ? "" : "; " + describe_unfused(models.front());
+  return finding;
 }
 
 void store_packed_models(const Setup& setup, const cache::Store& folder) {
-  for (const auto& [model, layout] : setup.packed) {
+  for (const auto& [model, layout, unfused] : setup.packed) {
     const TemporaryFolder draft = folder.make_staging_folder();
     write_atomically(draft.path() / cache::outline_file, make_outline(model, fingerprint(model)));
     folder.commit(draft, packed_outline_key(layout.tokens), to_utf8(model.file()),
@@ -272,7 +306,7 @@ void store_packed_models(const Setup& setup, const cache::Store& folder) {
 RowSetup::RowSetup(const Setup& session, const PackedModel& rows)
     : Setup(rows.model, options_for_rows(session.options), session.diagnostics) {
   is_packed_row = true;
-  is_ragged_row = rows.layout.is_ragged;
+  ragged_layout = rows.layout.is_ragged ? &rows.layout : nullptr;
 }
 
 Settings settings_for_rows(Settings settings) {

@@ -11,13 +11,14 @@ namespace shapelane {
 /// cannot be packed gets a warning or, with `strict`, an error.
 void check_packing(Setup& setup, ErrorList& errors);
 
-/// True if a provider that has the fused operators should run the model on ragged rows.
-bool wants_ragged_rows(const Setup& setup);
-
-/// The models that this usable provider runs packed rows on: one ragged model, or else those of
-/// `pack`, or none. If a ragged model is wanted but cannot be made, a note says why.
-std::vector<PackedModel> packed_models_for(const Setup& setup, const Backend& backend,
+/// The one ragged model that this usable provider should run packed rows on, or no model. If a
+/// ragged model is wanted but cannot be made, a note says why.
+std::vector<PackedModel> ragged_models_for(const Setup& setup, const Backend& backend,
                                            const Settings& settings);
+
+/// The models of `pack`, for a provider that runs no ragged model. Throws `bad_setup` if only a
+/// ragged row may be as long as `pack` asks.
+const std::vector<PackedModel>& static_models_for(const Setup& setup);
 
 /// Whether the model could be packed. If ragged rows are wanted, the finding is about those.
 Finding find_packing(const Setup& setup);

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "providers/cpu_fallback.hpp"
+#include "providers/precision_option.hpp"
 #include "session/packed_executor.hpp"
 
 namespace shapelane {
@@ -35,9 +36,33 @@ void open_packed(const Setup& setup, std::vector<PackedModel> models, const Cand
     }
     return executor;
   };
-  auto executor = std::make_unique<PackedExecutor>(setup, std::move(models), candidate.settings, open_one);
+  auto executor =
+      std::make_unique<PackedExecutor>(setup, std::move(models), candidate.settings, open_one);
   selection.row_executors = executor->row_executors();
   selection.executor = std::move(executor);
+}
+
+/// Loads ragged rows if it can, or else the rows of `pack`, or else the model as it is.
+void open_best(const Setup& setup, const Candidate& candidate, Selection& selection) {
+  if (std::vector<PackedModel> ragged =
+          ragged_models_for(setup, *candidate.backend, candidate.settings);
+      !ragged.empty()) {
+    try {
+      open_packed(setup, std::move(ragged), candidate, selection);
+      return;
+    } catch (const Error& error) {
+      if (setup.options.strict || error.code() == ErrorCode::bad_setup) {
+        throw;
+      }
+      setup.diagnostics.warn(
+          fmt::format("requests are not packed into ragged rows, because {}", error.what()));
+    }
+  }
+  if (const std::vector<PackedModel>& models = static_models_for(setup); !models.empty()) {
+    open_packed(setup, models, candidate, selection);
+  } else {
+    selection.executor = open(setup, candidate);
+  }
 }
 
 /// Splits an error into its first line and what to do about it.
@@ -73,6 +98,18 @@ const OrtLibrary& load_ort_for(std::span<const Candidate> candidates) {
   return load_ort(runtimes);
 }
 
+std::optional<std::size_t> first_usable(std::span<const Candidate> candidates) {
+  const OrtLibrary& ort = load_ort_for(candidates);
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const Backend& backend = *candidates[i].backend;
+    if ((!candidates[i].automatic || backend.auto_options(ort)) &&
+        backend.probe(ort).availability == Availability::usable) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
+
 Selection select_provider(const Setup& setup, std::span<const Candidate> candidates) {
   const OrtLibrary& ort = load_ort_for(candidates);
   Selection selection;
@@ -94,13 +131,7 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
       if (status.availability != Availability::usable) {
         fail(ErrorCode::unavailable, status.reason, status.cure);
       }
-      std::vector<PackedModel> packed =
-          packed_models_for(setup, *candidate.backend, candidate.settings);
-      if (packed.empty()) {
-        selection.executor = open(setup, candidate);
-      } else {
-        open_packed(setup, std::move(packed), candidate, selection);
-      }
+      open_best(setup, candidate, selection);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::bad_setup) {
         throw;
@@ -116,6 +147,7 @@ Selection select_provider(const Setup& setup, std::span<const Candidate> candida
     if (!is_cpu(candidate)) {
       check_cpu_fallback(name, placement, setup.options.strict, setup.diagnostics);
     }
+    check_precision(setup, name, *selection.executor);
     for (const Report::Skipped& entry : missed) {
       setup.diagnostics.warn(fmt::format("running on {}, because {} was skipped: {}\n  {}", name,
                                          entry.provider, entry.reason, entry.cure));

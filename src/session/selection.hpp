@@ -23,6 +23,9 @@ struct Selection {
 /// Returns the process's ONNX Runtime. The first call loads the build that suits the candidates.
 const OrtLibrary& load_ort_for(std::span<const Candidate> candidates);
 
+/// The position of the first candidate that has a usable device, if any has.
+std::optional<std::size_t> first_usable(std::span<const Candidate> candidates);
+
 /// Loads the model on the first candidate that works. If none does, throws an error that lists the
 /// reasons. A `bad_setup` error is thrown at once, without trying later candidates.
 Selection select_provider(const Setup& setup, std::span<const Candidate> candidates);

@@ -25,6 +25,7 @@ namespace shapelane {
 struct PackedModel {
   Model model;
   passes::RowLayout layout;
+  std::vector<std::string> unfused{};  ///< See `passes::PackedGraph`.
 };
 
 /// One entry of `SessionOptions::state`, as positions in the model's inputs and outputs.
@@ -77,7 +78,8 @@ struct Setup {
   std::vector<PackedModel> packed;
   Finding packing;       ///< Whether the model can be packed. Only `pack` fills this in.
   bool is_packed_row{};  ///< True if `model` is one of another setup's packed models.
-  bool is_ragged_row{};  ///< True if that model is ragged, and so already uses the fused operators.
+  /// Null unless that model is ragged, and so already uses the fused operators.
+  const passes::RowLayout* ragged_layout{};
 };
 
 }  // namespace shapelane

@@ -59,7 +59,9 @@ ReferenceRunner::ReferenceRunner(const Setup& setup, const BatchLayout& layout, 
                : std::make_unique<CpuModel>(setup)),
       reference_((cpu_ ? *cpu_->executor : executor).reference()),
       is_accelerator_(!cpu_ && !executor.traits().on_host),
-      noise_(noise_of(setup, reference_)),
+      noise_(is_accelerator_ && executor.precision() == ComputeType::float16
+                 ? std::max(default_tolerance(DataType::float16), noise_of(setup, reference_))
+                 : noise_of(setup, reference_)),
       scales_(setup.model.outputs().size()),
       shapes_(setup.model, can_run() ? reference_->inferred_outputs() : setup.model.outputs()),
       batch_axes_(setup.model.outputs().size()) {

@@ -10,9 +10,11 @@ set_target_properties(fake_cuda PROPERTIES
 target_compile_options(fake_cuda PRIVATE -O0)
 target_link_libraries(fake_cuda PRIVATE OnnxRuntime::headers ${CMAKE_DL_LIBS})
 
-# The tests in cuda_test.cpp also run on real GPUs, which shows that the fake behaves like one.
+# The tests from unit/ also run on real GPUs, which shows that the fake behaves like one.
 add_executable(fake_cuda_tests
-  default_stream_test.cpp environment.cpp provider_test.cpp ../unit/cuda_test.cpp)
+  default_stream_test.cpp environment.cpp provider_test.cpp ragged_test.cpp
+  ../unit/cuda_test.cpp ../unit/float16_test.cpp ../unit/paged_decoder_test.cpp
+  ../unit/ragged_rows_test.cpp)
 add_dependencies(fake_cuda_tests custom_op recording_plugin)
 target_compile_definitions(fake_cuda_tests
   PRIVATE CUSTOM_OP_FILE="$<TARGET_FILE_NAME:custom_op>" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"

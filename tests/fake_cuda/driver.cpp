@@ -91,6 +91,7 @@ void copy(void* to, const void* from, std::size_t size, Stream& stream) {
                           : !is_device_address(from) ? Node::Kind::copy_from_host
                                                      : Node::Kind::copy_on_device;
   ++counters().copies;
+  counters().bytes_to_host += kind == Node::Kind::copy_to_host ? size : 0;
   counters().pageable_copies += is_pageable(to) || is_pageable(from) ? 1 : 0;
   if (is_pageable(to)) {
     stream.synchronize();
@@ -131,8 +132,11 @@ Status cuDeviceGetName(char* name, int size, int device) {
 }
 
 Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  constexpr int multiprocessor_count = 16;
   constexpr int compute_capability_major = 75;
-  return answer(value, attribute == compute_capability_major ? 9 : 0);
+  return answer(value, attribute == compute_capability_major ? behavior().compute_capability_major
+                       : attribute == multiprocessor_count   ? 1
+                                                             : 0);
 }
 
 Status cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
@@ -261,8 +265,11 @@ Status cuEventRecord(Event* event, void* stream) {
 
 Status cuStreamWaitEvent(void* stream, Event* event, unsigned /*flags*/) {
   return call([&] {
-    stream_at(stream)->enqueue(
-        {Node::Kind::kernel, [point = *event] { point.stream->run_until(point.position); }});
+    // An event that was never recorded counts as complete.
+    if (event->stream) {
+      stream_at(stream)->enqueue(
+          {Node::Kind::kernel, [point = *event] { point.stream->run_until(point.position); }});
+    }
   });
 }
 

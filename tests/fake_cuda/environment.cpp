@@ -2,6 +2,7 @@
 // broken and that nothing was leaked.
 
 #include "fake_cuda.hpp"
+#include "kernels/operators.hpp"
 #include "unit/helpers.hpp"
 
 namespace shapelane::test {
@@ -15,6 +16,11 @@ class FakeRuntime : public testing::Environment {
         [[maybe_unused]] const Runtime runtime(fake_cuda::wrap_onnx_runtime(file));
       }
     }
+    fake_cuda::replace_cuda_operators([](OrtSessionOptions* borrowed) {
+      Ort::SessionOptions options(borrowed);
+      kernels::add_reference_operators(options);
+      options.release();
+    });
     // Without this check, the tests would be skipped, or would run on a real GPU.
     const ProviderStatus status = provider_status("cuda");
     ASSERT_EQ(status.reason, "");

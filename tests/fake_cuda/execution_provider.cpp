@@ -77,6 +77,9 @@ const OrtApiBase* real_base = nullptr;
 std::map<const OrtSessionOptions*, CudaOptions> cuda_options;
 std::map<const OrtSession*, CudaSession> cuda_sessions;
 std::map<const OrtValue*, std::shared_ptr<void>> arena_blocks;
+/// The domains of custom operators for CUDA, and what a session gets in their place.
+std::set<const OrtCustomOpDomain*> cuda_domains;
+void (*add_cpu_operators)(OrtSessionOptions*) = nullptr;
 /// Whether the last session whose placement this thread asked for is a CUDA session.
 thread_local bool placing_on_cuda = false;
 
@@ -404,6 +407,29 @@ void replace_options(OrtApi& api) {
   };
 }
 
+void replace_custom_operators(OrtApi& api) {
+  api.CustomOpDomain_Add = [](OrtCustomOpDomain* domain, const OrtCustomOp* op) noexcept {
+    const auto guard = lock();
+    if (const char* const provider = op->GetExecutionProviderType(op);
+        provider != nullptr && std::strcmp(provider, provider_name) == 0) {
+      cuda_domains.insert(domain);
+    }
+    return real().CustomOpDomain_Add(domain, op);
+  };
+  api.ReleaseCustomOpDomain = [](OrtCustomOpDomain* domain) noexcept {
+    const auto guard = lock();
+    cuda_domains.erase(domain);
+    real().ReleaseCustomOpDomain(domain);
+  };
+  api.AddCustomOpDomain = [](OrtSessionOptions* options, OrtCustomOpDomain* domain) noexcept {
+    return guarded([&] {
+      cuda_domains.contains(domain) && add_cpu_operators != nullptr
+          ? add_cpu_operators(options)
+          : Ort::ThrowOnError(real().AddCustomOpDomain(options, domain));
+    });
+  };
+}
+
 void replace_sessions(OrtApi& api) {
   api.CreateSession = [](const OrtEnv* environment, const char* file,
                          const OrtSessionOptions* options, OrtSession** session) noexcept {
@@ -528,6 +554,7 @@ const OrtApi* wrapped_api(std::uint32_t /*version*/) noexcept {
   static const OrtApi wrapped = [] {
     OrtApi api = real();
     replace_options(api);
+    replace_custom_operators(api);
     replace_sessions(api);
     replace_bindings(api);
     return api;
@@ -536,6 +563,8 @@ const OrtApi* wrapped_api(std::uint32_t /*version*/) noexcept {
 }
 
 }  // namespace
+
+void replace_cuda_operators(void (*add_to)(OrtSessionOptions*)) { add_cpu_operators = add_to; }
 
 std::filesystem::path wrap_onnx_runtime(const std::filesystem::path& library) {
   void* const handle = dlopen(library.c_str(), RTLD_NOW);

@@ -17,6 +17,8 @@
 
 #define FAKE_CUDA_API __attribute__((visibility("default")))
 
+struct OrtSessionOptions;
+
 namespace fake_cuda {
 
 /// The device memory that loading one ONNX Runtime session takes.
@@ -28,6 +30,7 @@ struct Behavior {
   /// What a model's kernels do that a CUDA graph cannot replay.
   enum class Kernels { replayable, bake_in_inputs, copy_from_host, copy_to_host };
 
+  int compute_capability_major = 9;
   Kernels kernels{};
   /// Whether the kernels free a buffer that they share when a run is larger than all earlier runs.
   bool grows_buffers{};
@@ -63,6 +66,7 @@ struct Activity {
   std::size_t most_captures_on_a_thread{};
   std::size_t copies{};           ///< Calls of `cuMemcpyAsync`.
   std::size_t pageable_copies{};  ///< The copies to or from host memory that is not pinned.
+  std::size_t bytes_to_host{};    ///< The total size of the copies to host memory.
   std::vector<SessionRecord> sessions;
   /// Each call that broke one of CUDA's rules. A real GPU might crash, or give a wrong answer.
   std::vector<std::string> violations;
@@ -70,6 +74,10 @@ struct Activity {
 
 /// Loads the real ONNX Runtime from `library`, and returns the file of the library that wraps it.
 FAKE_CUDA_API std::filesystem::path wrap_onnx_runtime(const std::filesystem::path& library);
+
+/// The fake runs no CUDA kernel. So when a session is given custom operators for CUDA, it calls
+/// `add_to`, which must add the same operators for the CPU.
+FAKE_CUDA_API void replace_cuda_operators(void (*add_to)(OrtSessionOptions*));
 
 FAKE_CUDA_API Behavior& behavior();
 FAKE_CUDA_API Activity activity();

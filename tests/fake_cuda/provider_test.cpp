@@ -4,8 +4,11 @@
 #include <future>
 #include <thread>
 
+#include <shapelane/detail/introspection.hpp>
+
 #include "fake_cuda.hpp"
 #include "unit/on_gpu.hpp"
+#include "unit/running_sum.hpp"
 
 namespace shapelane::test {
 namespace {
@@ -66,6 +69,31 @@ void load_until(const Session& session, const std::function<bool()>& done) {
 bool every_session_has_a_lane(std::size_t count) {
   const std::vector<SessionRecord> sessions = activity().sessions;
   return sessions.size() == count && std::ranges::count(sessions, 0, &SessionRecord::captures) == 0;
+}
+
+TEST_F(Staging, AStreamHoldsDeviceMemoryThatAFailedStepLeavesAlone) {
+  const Session session = open_running_sum({.providers = {Cuda{.cuda_graph = false}}});
+  // Freeing is queued on a stream, so it takes effect only once the device is synchronized.
+  const auto device_bytes = [] {
+    introspection::synchronize_gpu(0);
+    return activity().device_bytes;
+  };
+  session.run(step_with(1), {.stream = session.open_stream()});
+  const std::size_t idle = device_bytes();
+  {
+    const RunOptions in_stream{.stream = session.open_stream()};
+    session.run(step_with(1), in_stream);
+    EXPECT_THROW(session.run(step_with(failing_id), in_stream), Error);
+    EXPECT_EQ(values_of(session.run(step_with(2), in_stream).at("y")), y_after(2, 3));
+    EXPECT_EQ(device_bytes(), idle + 4 * sizeof(float));
+  }
+  EXPECT_EQ(device_bytes(), idle);
+}
+
+TEST_F(Workers, StateIsOnTheHostIfAStepMayRunOnEitherGpu) {
+  const Session session = open_running_sum({.providers = {Cuda{.device_ids = {0, 1}}}});
+  expect_separate_sums(session, 16, 3);
+  EXPECT_THAT(session.report().notes, Contains(HasSubstr("keep their state in host memory")));
 }
 
 TEST_F(Capture, PackedRowsOfEveryLengthShareOneGraph) {

@@ -8,6 +8,7 @@
 #include "on_gpu.hpp"
 #include "providers/cuda/convolutions.hpp"
 #include "providers/cuda/kernel_state.hpp"
+#include "running_sum.hpp"
 #include "tensor/crop_or_tile.hpp"
 
 namespace shapelane::test {
@@ -19,6 +20,17 @@ TEST_F(OnGpu, AutoPicksItAndSaysThatItNarrowsTypes) {
   EXPECT_EQ(report.nodes.at("cuda"), 1);
   EXPECT_EQ(report.precision.find("TF32") != std::string::npos, cuda::has_tf32(0));
   EXPECT_EQ(open("softmax", {.tf32 = false}).report().precision, "as in the model");
+}
+
+TEST_F(OnGpu, StepsAreMergedWhileTheirStateStaysOnTheDevice) {
+  for (const Cuda& cuda : {Cuda{}, Cuda{.cuda_graph = false}, Cuda{.stream = stream()}}) {
+    const Session session = open_running_sum({.providers = {cuda}});
+    expect_separate_sums(session, 48, 10);
+    const Report report = session.report();
+    EXPECT_LT(report.executions, report.requests);
+    EXPECT_THAT(report.warnings, IsEmpty());
+    EXPECT_THAT(report.notes, testing::Not(Contains(HasSubstr("state in host memory"))));
+  }
 }
 
 TEST_F(OnGpu, EveryOptionIsAccepted) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "helpers.hpp"
 
@@ -22,6 +24,20 @@ inline Tensors prompt_of(const std::vector<std::int64_t>& ids) {
 
 inline std::vector<std::int64_t> tokens_in(const Tensors& answer) {
   return values_of<std::int64_t>(answer.at("tokens"));
+}
+
+/// An unmasked text for the tiny exports.
+inline Tensors text_of(const Model& model, std::int64_t length) {
+  Tensors request;
+  for (const TensorInfo& input : model.inputs()) {
+    Tensor& tensor = request[input.name] = Tensor(DataType::int64, {1, length});
+    const std::span<std::int64_t> values = tensor.values<std::int64_t>();
+    std::ranges::fill(values, input.name == "attention_mask" ? 1 : 0);
+    if (input.name == "input_ids") {
+      std::iota(values.begin(), values.end(), length);
+    }
+  }
+  return request;
 }
 
 /// For text, a full row, a padded row, and a row that is masked throughout.

@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "exports.hpp"
-#include "generate/sampler.hpp"
+#include "kernels/sampler.hpp"
 
 namespace shapelane::test {
 namespace {
@@ -180,12 +180,12 @@ TEST(Generator, RefusesABadStreamByItsCause) {
 
 TEST(Sampler, DrawsEachTokenAsOftenAsItsTruncatedSoftmaxSays) {
   const std::array logits = {std::log(0.15F), std::log(0.5F), std::log(0.05F), std::log(0.3F)};
-  const auto expect_shares = [&](const generation::Sampling& sampling, std::vector<double> shares) {
+  const auto expect_shares = [&](const kernels::Sampling& sampling, std::vector<double> shares) {
     constexpr std::uint64_t draws = 4000;
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
     std::vector<double> counts(logits.size());
     for (std::uint64_t index = 0; index < draws; ++index) {
-      ++counts.at(static_cast<std::size_t>(generation::sample(logits, sampling, index)));
+      ++counts.at(static_cast<std::size_t>(kernels::sample(logits, sampling, index)));
     }
     for (std::size_t token = 0; token < counts.size(); ++token) {
       EXPECT_NEAR(counts[token] / draws, shares[token] / total, shares[token] == 0 ? 0 : 0.025);
@@ -197,9 +197,7 @@ TEST(Sampler, DrawsEachTokenAsOftenAsItsTruncatedSoftmaxSays) {
   expect_shares({.temperature = 1, .top_k = 3}, {0.15, 0.5, 0, 0.3});
   expect_shares({.temperature = 1, .top_p = 0.7}, {0, 0.5, 0, 0.3});
   expect_shares({.temperature = 1, .top_k = 2, .top_p = 0.6}, {0, 1, 0, 0});
-  expect_error(ErrorCode::failed, {"NaN"}, [] {
-    generation::sample(std::array{1.0F, NAN}, {}, 0);
-  });
+  expect_error(ErrorCode::failed, {"NaN"}, [] { kernels::sample(std::array{1.0F, NAN}, {}, 0); });
 }
 
 }  // namespace

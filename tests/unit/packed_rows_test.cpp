@@ -1,6 +1,5 @@
 // How requests fill packed rows. tests/test_packing.py covers the models and the providers.
 
-#include <numeric>
 #include <thread>
 
 #include "exports.hpp"
@@ -8,20 +7,6 @@
 
 namespace shapelane::test {
 namespace {
-
-/// An unmasked text for the tiny exports.
-Tensors text_of(const Model& model, std::int64_t length) {
-  Tensors request;
-  for (const TensorInfo& input : model.inputs()) {
-    Tensor& tensor = request[input.name] = Tensor(DataType::int64, {1, length});
-    const std::span<std::int64_t> values = tensor.values<std::int64_t>();
-    std::ranges::fill(values, input.name == "attention_mask" ? 1 : 0);
-    if (input.name == "input_ids") {
-      std::iota(values.begin(), values.end(), length);
-    }
-  }
-  return request;
-}
 
 void expect_unpacked_answer(const Session& alone, const Tensors& request, const Tensors& answer) {
   for (const auto& [name, expected] : alone.run(request)) {

@@ -167,7 +167,8 @@ impl SessionOptions {
     }
 
     /// With `fp16`, computes in 16 bits where the device gains from it. Inputs and outputs keep
-    /// their types. The default is `fp32`. docs/float16.md says what each provider does.
+    /// their types. Without this option, each provider keeps its own default. docs/float16.md
+    /// says what each provider does.
     pub fn with_precision(self, value: Precision) -> Self {
         self.with("precision", [text(value.as_str())])
     }

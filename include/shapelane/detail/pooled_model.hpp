@@ -6,7 +6,7 @@
 #include <shapelane/model.hpp>
 #include <shapelane/options.hpp>
 
-struct OrtSession;
+struct OrtSession;  // NOLINT(bugprone-forward-declaration-namespace)
 struct OrtSessionOptions;
 
 /// How `SessionOptions::pool` and `normalize` change a model, for the front ends. Nothing in

@@ -4,6 +4,7 @@
 #include "providers/backend.hpp"
 #include "providers/cuda/execution_provider.hpp"
 #include "providers/cuda/executor.hpp"
+#include "providers/cuda/ragged_executor.hpp"
 #include "runtime/cuda_gpu.hpp"
 #include "runtime/install_hint.hpp"
 
@@ -111,6 +112,10 @@ ProviderStatus probe(const OrtLibrary& ort) {
   }
 }
 
+std::unique_ptr<Executor> open_either(const Setup& setup, const Settings& settings) {
+  return setup.ragged_layout != nullptr ? open_ragged(setup, settings) : open(setup, settings);
+}
+
 void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions& options) {
   if (boolean_option(settings.options, "enable_cuda_graph") == true ||
       settings.options.contains("max_lanes") || settings.options.contains("workers") ||
@@ -139,9 +144,9 @@ const Backend& cuda_backend() {
                                .translate_options = cuda::translate_options,
                                .probe = cuda::probe,
                                .auto_options = default_auto_options,
-                               .open = cuda::open,
+                               .open = cuda::open_either,
                                .apply = cuda::apply,
-.ragged_row_tokens = cuda::ragged_row_tokens};
+                               .ragged_row_tokens = cuda::ragged_row_tokens};
   return backend;
 }
 

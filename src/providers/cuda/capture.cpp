@@ -4,6 +4,9 @@
 #include <exception>
 #include <vector>
 
+#include "base/text.hpp"
+#include "tensor/numeric.hpp"
+
 namespace shapelane::cuda {
 namespace {
 
@@ -75,6 +78,18 @@ Handle capture(const Streams& streams, const std::function<void()>& enqueue) {
   void* instance = nullptr;
   driver().instantiate(&instance, recorded, 0);
   return streams.gpu().own(instance, driver().destroy_instance.unchecked);
+}
+
+void require_same_outputs(const Model& model, const Request& request,
+                          std::span<const Tensor> replayed, std::span<const Tensor> expected) {
+  // A replay runs the same kernels, so only the order of atomic additions can differ.
+  constexpr double tolerance = 2e-3;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (!(relative_error(replayed[i], expected[i]) <= tolerance)) {
+      const std::string& name = model.outputs()[request.outputs[i].index].name;
+      throw NotReplayable{fmt::format("a replay gave other values for {}", quote(name))};
+    }
+  }
 }
 
 std::unique_lock<std::mutex> exclude_captures() {

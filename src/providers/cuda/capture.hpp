@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <mutex>
+#include <span>
 #include <string>
 
+#include "model/request.hpp"
 #include "providers/cuda/streams.hpp"
 
 namespace shapelane::cuda {
@@ -20,6 +22,10 @@ struct NotReplayable {
 /// ONNX Runtime's own capture is not used. Its graphs belong to one thread and cannot be freed one
 /// by one, and its capture mode makes allocations fail on every other thread in the process.
 Handle capture(const Streams& streams, const std::function<void()>& enqueue);
+
+/// Throws `NotReplayable` unless a graph's host outputs for `request` are those of a plain run.
+void require_same_outputs(const Model& model, const Request& request,
+                          std::span<const Tensor> replayed, std::span<const Tensor> expected);
 
 /// Returns a process-wide lock that keeps captures from starting. Hold it to create or destroy an
 /// ONNX Runtime session: both synchronize the whole device, which CUDA forbids during any capture.

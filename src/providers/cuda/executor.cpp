@@ -6,8 +6,12 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "cache/model_cache.hpp"
+#include "kernels/cuda/cuda_operators.hpp"
 #include "providers/cuda/attention.hpp"
+#include "providers/cuda/chosen_gpus.hpp"
 #include "providers/cuda/convolutions.hpp"
+#include "providers/cuda/float16_executor.hpp"
 #include "providers/cuda/kernel_state.hpp"
 #include "providers/cuda/slicer.hpp"
 #include "providers/cuda/worker.hpp"
@@ -26,40 +30,16 @@ constexpr std::size_t waits_to_add_worker = 8;
 struct ExecutorConfig {
   OrtSessionConfig ort;
   KernelState kernels;
+  std::optional<cache::Store> cache;
   Diagnostics& diagnostics;
   bool strict;
   bool may_rewrite_graph;
   bool batches;             ///< Whether requests may be merged into batches.
   bool pads;                ///< Whether requests may be padded.
-  bool batching_requested;  ///< Whether the user asked for batches or rows, and so expects load.
-  bool runs_packed_rows;
+  bool batching_requested;  ///< Whether the user named a batch dimension, and so expects load.
   bool has_state;
+  bool is_converted{};  ///< Whether `ort.model` is the user's model converted to float16.
 };
-
-std::vector<Gpu> chosen_gpus(const Settings& settings) {
-  const char* const key = settings.options.contains("device_ids") ? "device_ids" : "device_id";
-  const std::string list = text_option(settings.options, key).value_or("0");
-  std::vector<Gpu> gpus;
-  for (const std::string_view word : split(list, ',')) {
-    const std::int64_t index = parse_integer(word).value();
-    if (index >= gpu_count()) {
-      fail(ErrorCode::unavailable,
-           fmt::format("{} is {}, but the last GPU is number {}", key, list, gpu_count() - 1),
-           "`shapelane devices` lists the GPUs");
-    }
-    gpus.emplace_back(static_cast<int>(index));
-  }
-  return gpus;
-}
-
-std::string describe_gpus(const std::vector<Gpu>& gpus) {
-  std::vector<std::string> names;
-  names.reserve(gpus.size());
-  for (const Gpu& gpu : gpus) {
-    names.push_back(describe_gpu(gpu.index()));
-  }
-  return fmt::to_string(fmt::join(names, " and "));
-}
 
 /// True if a model with 16-bit attention will see many shapes. cuDNN compiles its attention kernels
 /// for each shape, so only lanes then use them. Other runs go to a fallback worker without them.
@@ -78,7 +58,12 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
         graph_(config.ort.model, config.may_rewrite_graph),
         gpus_(chosen_gpus(settings)),
         pinned_(gpus_.front()) {
-    if (is_convolutional_ && uses_tf32()) {
+    if (config.is_converted && kernels::has_fused_operators(graph_.ir())) {
+      for (const Gpu& gpu : gpus_) {
+        fused_operators_.emplace_back(gpu, config.cache, config.diagnostics);
+      }
+    }
+    if (is_convolutional_ && (uses_tf32() || config.is_converted)) {
       prefer_tensor_cores(settings_);
     }
     if (config.has_state) {
@@ -117,11 +102,7 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
 
   Device device() const override { return Device::cuda(gpus_.front().index()); }
 
-  std::vector<int> gpu_indices() const override {
-    std::vector<int> indices(gpus_.size());
-    std::ranges::transform(gpus_, indices.begin(), &Gpu::index);
-    return indices;
-  }
+  std::vector<int> gpu_indices() const override { return indices_of(gpus_); }
 
   const Placement& placement() const override { return first().session().placement(); }
 
@@ -184,9 +165,6 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
     first_->worker->warm_up(samples);
     for (std::future<void>& other : others) {
       other.get();
-    }
-    if (config_.runs_packed_rows) {
-      pinned_.add_spares(all_slots().size());
     }
   }
 
@@ -358,8 +336,9 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
       settings.options["gpu_mem_limit"] =
           std::to_string(left / static_cast<std::int64_t>(sessions));
     }
-    const WorkerContext context{config_.ort, config_.kernels,     graph_,
-                                pinned_,     config_.diagnostics, config_.strict, config_.runs_packed_rows};
+    const auto* const fused = fused_operators_.empty() ? nullptr : &fused_operators_[gpu];
+    const WorkerContext context{config_.ort, config_.kernels,     graph_,        fused,
+                                pinned_,     config_.diagnostics, config_.strict};
     return std::make_unique<Worker>(context, std::move(settings), gpus_[gpu], weights, role);
   }
 
@@ -374,6 +353,7 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
   std::size_t max_workers_per_gpu_{};
   bool adds_workers_{};
   PinnedPool pinned_;
+  std::deque<kernels::CudaOperators> fused_operators_;
   std::optional<Slicer> slicer_;
   std::deque<SharedWeights> weights_;
   std::vector<std::unique_ptr<Worker>> fallback_workers_;
@@ -385,34 +365,39 @@ class CudaExecutor final : public Executor, ReferenceExecutor {
   std::jthread loader_;
 };
 
+ExecutorConfig config_for(const Setup& setup, const OrtSessionConfig& ort) {
+  // Converting leaves attention in float32, so the original model tells what the kernels keep.
+  return {.ort = ort,
+          .kernels = kernel_state_of(ort_config(setup), load_ort().version),
+          .cache = cache::cache_store(setup.options),
+          .diagnostics = setup.diagnostics,
+          .strict = setup.options.strict,
+          .may_rewrite_graph = setup.options.compiled_folder.empty(),
+          .batches = setup.merges(),
+          .pads = !setup.padded.empty(),
+          .batching_requested = !setup.options.batch.empty(),
+          .has_state = !setup.state.empty()};
+}
+
 }  // namespace
 
 std::unique_ptr<Executor> open(const Setup& setup, const Settings& settings) {
-  const ExecutorConfig config{.ort = ort_config(setup),
-                              .kernels = kernel_state_of(ort_config(setup), load_ort().version),
-                              .diagnostics = setup.diagnostics,
-                              .strict = setup.options.strict,
-                              .may_rewrite_graph = setup.options.compiled_folder.empty() && !setup.is_ragged_row,
-                              .batches = setup.merges(),
-                              .pads = !setup.padded.empty(),
-                              .batching_requested = !setup.options.batch.empty() || setup.is_ragged_row,
-.runs_packed_rows = setup.is_packed_row,
-.has_state = !setup.state.empty()};
-  return std::make_unique<CudaExecutor>(config, settings);
+  return setup.options.precision == Precision::fp16 ? open_in_float16(setup, settings)
+                                                    : open_unconverted(setup, settings);
 }
 
-std::optional<std::int64_t> ragged_row_tokens(const Settings& settings) {
-  constexpr int min_capability = 80;
-  // The kernels work on tiles of this many tokens, so a full row is one wave of them.
-  constexpr std::int64_t tokens_per_multiprocessor = 128;
-  const std::vector<Gpu> gpus = chosen_gpus(settings);
-  const auto is_too_old = [](const Gpu& gpu) {
-    return compute_capability(gpu.index()) < min_capability;
-  };
-  if (std::ranges::any_of(gpus, is_too_old)) {
-    return std::nullopt;
-  }
-  return tokens_per_multiprocessor * multiprocessor_count(gpus.front().index());
+std::unique_ptr<Executor> open_unconverted(const Setup& setup, const Settings& settings) {
+  return std::make_unique<CudaExecutor>(config_for(setup, ort_config(setup)), settings);
+}
+
+std::unique_ptr<Executor> open_converted(const Setup& setup, const Settings& settings,
+                                         const Model& model, const Dataflow& dataflow) {
+  ExecutorConfig config =
+      config_for(setup, {model, dataflow, setup.options.custom_op_libraries,
+                         setup.options.trace_file, setup.diagnostics.traces_written});
+  config.may_rewrite_graph = false;
+  config.is_converted = true;
+  return std::make_unique<CudaExecutor>(config, settings);
 }
 
 }  // namespace shapelane::cuda

@@ -1,14 +1,11 @@
 #include "providers/cuda/lane.hpp"
 
-#include "base/text.hpp"
+#include <algorithm>
+
 #include "providers/cuda/capture.hpp"
-#include "tensor/numeric.hpp"
 
 namespace shapelane::cuda {
 namespace {
-
-/// A replay runs the same kernels, so only the order of atomic additions can differ.
-constexpr double replay_tolerance = 2e-3;
 
 std::vector<const Tensor*> pointers_to(std::span<const Tensor> tensors) {
   std::vector<const Tensor*> pointers;
@@ -42,13 +39,7 @@ Lane::Lane(LaneResources& resources, const Request& request, std::span<const Ten
   streams.synchronize();
   graph_ = capture(streams, [&] { resources.session.run(fixed, resources.without_waiting); });
 
-  const std::vector<Tensor> replayed = run(to_host(request));
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (!(relative_error(replayed[i], expected[i]) <= replay_tolerance)) {
-      const std::string& name = resources.model.outputs()[request.outputs[i].index].name;
-      throw NotReplayable{fmt::format("a replay gave other values for {}", quote(name))};
-    }
-  }
+  require_same_outputs(resources.model, request, run(to_host(request)), expected);
 }
 
 std::vector<Tensor> Lane::run(const Request& request) const {

@@ -31,11 +31,10 @@ std::size_t input_bytes(const Request& request) {
 }  // namespace
 
 LaneCache::LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity,
-bool captures_at_once, KernelState kernels, Diagnostics& diagnostics)
+                     KernelState kernels, Diagnostics& diagnostics)
     : resources_(std::move(resources)),
       plain_run_(std::move(plain)),
       capacity_(capacity),
-      captures_at_once_(captures_at_once),
       kernels_(kernels),
       diagnostics_(diagnostics) {}
 
@@ -120,9 +119,6 @@ bool LaneCache::is_too_large(const LaneKey& key, const Request& request) const {
 bool LaneCache::should_capture(const LaneKey& key, const Request& request) {
   if (!capturing_ || is_too_large(key, request)) {
     return false;
-  }
-  if (captures_at_once_ && entries_.size() < capacity_) {
-    return true;
   }
   const bool merged = request.load.requests > 1;
   if (const auto stale = entries_.find(key); stale != entries_.end()) {

@@ -45,8 +45,7 @@ class LaneCache {
   /// Runs a request on the session without a lane. Host outputs must be ready when it returns.
   using PlainRun = std::function<std::vector<Tensor>(const Request&)>;
 
-  /// With `captures_at_once`, a shape does not have to recur while the cache has room.
-  LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity, bool captures_at_once, KernelState kernels,
+  LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity, KernelState kernels,
             Diagnostics& diagnostics);
 
   /// Answers the request on its lane, which is captured first if the request's shapes recur.
@@ -90,7 +89,6 @@ class LaneCache {
   /// The shapes for which the capture thread may hold compiled kernels.
   std::set<LaneKey> compiled_;
   std::size_t capacity_;
-  bool captures_at_once_;
   KernelState kernels_;
   Diagnostics& diagnostics_;
   /// Held to add or remove an entry, and by `add_to`. It is never held during a call to the GPU.

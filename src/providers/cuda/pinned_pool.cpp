@@ -4,7 +4,6 @@
 #include <bit>
 #include <map>
 #include <mutex>
-#include <set>
 #include <vector>
 
 #include "tensor/elements.hpp"
@@ -15,7 +14,6 @@ namespace {
 constexpr std::size_t min_block_bytes = std::size_t{64} << 10U;
 constexpr std::size_t max_view_bytes = std::size_t{512} << 20U;
 constexpr std::size_t max_pool_bytes = 2 * max_view_bytes;
-constexpr std::size_t spare_bytes_per_size = std::size_t{64} << 20U;
 
 }  // namespace
 
@@ -78,17 +76,10 @@ Tensor PinnedPool::allocate(DataType type, Shape shape) const {
   return Tensor::borrow(type, std::move(shape), block.get(), {}, block);
 }
 
-void PinnedPool::add_spares(std::size_t workers) const {
-  std::set<std::size_t> sizes;
-  {
-    const std::lock_guard lock(state_->mutex);
-    for (const auto& [size, block] : state_->idle) {
-      sizes.insert(size);
-    }
-  }
-  for (const std::size_t size : sizes) {
-    std::vector<Handle> blocks(std::clamp(spare_bytes_per_size / size, workers, 4 * workers));
-    std::ranges::generate(blocks, [&] { return acquire(size); });
+void PinnedPool::reserve(std::size_t bytes, std::size_t count) const {
+  std::vector<Handle> blocks;
+  while (blocks.size() < count && allows_output_views()) {
+    blocks.push_back(acquire(bytes));
   }
 }
 

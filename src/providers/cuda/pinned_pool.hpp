@@ -25,9 +25,9 @@ class PinnedPool {
   /// Returns an uninitialized tensor that owns a block.
   Tensor allocate(DataType type, Shape shape) const;
 
-  /// Pins more blocks of each size that is idle now, so that `workers` can later run batches while
-  /// callers hold earlier outputs, without waiting for memory to be pinned.
-  void add_spares(std::size_t workers) const;
+  /// Pins memory now, so that up to `count` blocks of `bytes` can later be acquired without
+  /// waiting.
+  void reserve(std::size_t bytes, std::size_t count) const;
 
   /// True if `address` lies in a block that is in use.
   bool contains(const void* address) const;

@@ -23,14 +23,16 @@ constexpr auto keep_their_weights = std::to_array<std::string_view>(
 
 }  // namespace
 
-SharedWeights::SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings, const Gpu& gpu) {
+SharedWeights::SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings,
+                             const Gpu& gpu) {
   // A channels-last convolution makes its own copy of its weights, so sharing them saves nothing.
   const bool convolutions =
       boolean_option(provider_options(settings.options, settings.raw), "prefer_nhwc") != true;
   std::map<std::string, bool> shareable;
   for (const ir::Node& node : graph.nodes) {
     const bool keeps = node.domain == fused::domain ||
-        std::ranges::count(keep_their_weights, node.op) > 0 || (convolutions && node.op == "Conv");
+                       std::ranges::count(keep_their_weights, node.op) > 0 ||
+                       (convolutions && node.op == "Conv");
     for (const std::string& input : node.inputs) {
       shareable.try_emplace(input, true).first->second &= keeps;
     }

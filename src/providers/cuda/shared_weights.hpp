@@ -14,7 +14,8 @@ namespace shapelane::cuda {
 class SharedWeights {
  public:
   /// `graph` is the graph that the sessions run, which is `model`'s or a rewrite of it.
-  SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings, const Gpu& gpu);
+  SharedWeights(const Model& model, const ir::Graph& graph, const Settings& settings,
+                const Gpu& gpu);
 
   std::size_t bytes() const { return bytes_; }
   /// Makes a session that is created with `options` use these weights instead of its own copies.

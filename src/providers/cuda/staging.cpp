@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "providers/executor.hpp"
 #include "tensor/elements.hpp"
@@ -10,8 +11,23 @@
 namespace shapelane::cuda {
 namespace {
 
+/// Copying this many unwanted bytes is faster than starting another copy.
+constexpr std::size_t max_copied_gap_bytes = std::size_t{32} << 10U;
+
+/// One copy from a block of device memory to a block of pinned memory.
+struct Transfer {
+  std::size_t device_end() const { return device_offset + bytes; }
+  std::size_t host_end() const { return host_offset + bytes; }
+
+  std::size_t device_offset;
+  std::size_t host_offset;
+  std::size_t bytes;
+};
+
+std::size_t align(std::size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
+
 std::size_t aligned_size(const Tensor* tensor) {
-  return tensor == nullptr ? 0 : (tensor->bytes() + alignment - 1) / alignment * alignment;
+  return tensor == nullptr ? 0 : align(tensor->bytes());
 }
 
 bool on_host(const Request::Output& output) { return output.device == Device{}; }
@@ -107,14 +123,52 @@ std::vector<Tensor> StagingBuffers::download(const Request& request, const Strea
   return results;
 }
 
+std::vector<Tensor> StagingBuffers::download_parts(std::vector<Part> parts, const Streams& streams,
+                                                   const PinnedPool& pinned) const {
+  std::vector<std::size_t> by_address(parts.size());
+  std::iota(by_address.begin(), by_address.end(), 0);
+  std::ranges::sort(by_address, {}, [&](std::size_t part) { return parts[part].buffer; });
+  std::vector<Transfer> transfers;
+  std::vector<std::size_t> host_offsets(parts.size());
+  for (const std::size_t part : by_address) {
+    const Tensor& buffer = tensors_[parts[part].buffer];
+    const std::size_t start = offset_of(buffer);
+    if (transfers.empty() || start - transfers.back().device_end() > max_copied_gap_bytes) {
+      transfers.push_back({start, transfers.empty() ? 0 : align(transfers.back().host_end()), 0});
+    }
+    Transfer& transfer = transfers.back();
+    const std::size_t before = start - transfer.device_offset;
+    host_offsets[part] = transfer.host_offset + before;
+    transfer.bytes = before + byte_count(buffer.type(), element_count(parts[part].shape));
+  }
+
+  const Handle block = pinned.acquire(transfers.empty() ? 0 : transfers.back().host_end());
+  auto* const host = static_cast<std::byte*>(block.get());
+  const auto* const device = static_cast<const std::byte*>(memory_.block.get());
+  for (const Transfer& transfer : transfers) {
+    streams.copy(host + transfer.host_offset, device + transfer.device_offset, transfer.bytes);
+  }
+  std::vector<Tensor> results;
+  results.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    results.push_back(Tensor::borrow(tensors_[parts[i].buffer].type(), std::move(parts[i].shape),
+                                     host + host_offsets[i], {}, block));
+  }
+  streams.synchronize();
+  return results;
+}
+
 void StagingBuffers::poison(const Streams& streams) const {
   driver().fill(memory_.block.get(), 0x55, bytes_, streams.work());
 }
 
+std::size_t StagingBuffers::offset_of(const Tensor& buffer) const {
+  return static_cast<std::size_t>(static_cast<const std::byte*>(buffer.data()) -
+                                  static_cast<const std::byte*>(memory_.block.get()));
+}
+
 void* StagingBuffers::host_address(const Tensor& buffer, const Handle& block) const {
-  const auto offset = static_cast<const std::byte*>(buffer.data()) -
-                      static_cast<const std::byte*>(memory_.block.get());
-  return static_cast<std::byte*>(block.get()) + offset;
+  return static_cast<std::byte*>(block.get()) + offset_of(buffer);
 }
 
 }  // namespace shapelane::cuda

@@ -31,6 +31,12 @@ struct StagingMemory {
 /// one transfer through pinned memory can move them all.
 class StagingBuffers {
  public:
+  /// The first elements of one buffer, seen as a tensor of this shape.
+  struct Part {
+    std::size_t buffer;
+    Shape shape;
+  };
+
   /// Lays out a buffer in `shared` for each tensor in `like`, with its type and shape. A null entry
   /// takes no space, and gives an empty `Tensor` in `tensors`. If `shared` is too small, it is
   /// replaced, and the lanes that use the old block keep that block alive.
@@ -49,12 +55,18 @@ class StagingBuffers {
   std::vector<Tensor> download(const Request& request, const Streams& streams,
                                const PinnedPool& pinned) const;
 
+  /// Copies only these parts to the host, waits for the stream, and returns them as views of one
+  /// pinned block. Each part must be of a different buffer.
+  std::vector<Tensor> download_parts(std::vector<Part> parts, const Streams& streams,
+                                     const PinnedPool& pinned) const;
+
   /// Queues a fill of the buffers with the byte 0x55, before a capture. A graph that bakes in an
   /// input, or leaves an output unwritten, then fails the lane's replay check. A real request may
   /// hold the same bytes, so they are not a marker.
   void poison(const Streams& streams) const;
 
  private:
+  std::size_t offset_of(const Tensor& buffer) const;
   /// Returns the address that corresponds to `buffer` in a host block with the same layout.
   void* host_address(const Tensor& buffer, const Handle& block) const;
 

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
+#include "kernels/cuda/cuda_operators.hpp"
 #include "providers/cuda/capture.hpp"
 #include "providers/cuda/execution_provider.hpp"
+#include "providers/cuda/graph_obstacles.hpp"
 #include "tensor/elements.hpp"
 
 namespace shapelane::cuda {
@@ -13,36 +14,6 @@ namespace {
 /// This is enough for about ten batch sizes in each bucket or, without padding, for the common
 /// lengths.
 constexpr std::int64_t default_lanes = 256;
-
-/// Returns a reason why the model cannot have CUDA graphs, among those that show before it is
-/// loaded.
-std::optional<std::string> obstacle_in(const OrtSessionConfig& config) {
-  if (!config.trace_file.empty()) {
-    return "a graph would hide its nodes from the profiler";
-  }
-  for (const TensorInfo& output : config.model.outputs()) {
-    if (output.type == DataType::string || index_of(config.model.inputs(), output.name)) {
-      return fmt::format("output {} is not computed on the GPU", quote(output.name));
-    }
-  }
-  return config.dataflow.obstacle_to_replay();
-}
-
-/// Returns such a reason among those that depend on how ONNX Runtime placed the nodes.
-std::optional<std::string> obstacle_in(const OrtSessionConfig& config, const OrtSession& session) {
-  if (const auto& nodes = session.placement().cpu.computing; !nodes.empty()) {
-    return fmt::format("a {} node runs on the CPU", printable(nodes.front().op));
-  }
-  const std::vector<bool> on_host = session.inputs_read_on_host();
-  for (std::size_t i = 0; i < on_host.size(); ++i) {
-    const TensorInfo& input = config.model.inputs()[i];
-    if (input.type == DataType::string ||
-        (on_host[i] && config.dataflow.reads_values(input.name))) {
-      return fmt::format("the values of input {} are read on the CPU", quote(input.name));
-    }
-  }
-  return std::nullopt;
-}
 
 bool is_all_on_device(const Request& request) {
   const auto host_input = [](const Tensor* t) { return t != nullptr && t->device() == Device{}; };
@@ -82,12 +53,10 @@ Worker::Worker(const WorkerContext& context, Settings settings, const Gpu& gpu,
     load(streams_.has_caller_stream(), weights);
     return;
   }
-  const std::optional<bool> asked = boolean_option(settings_.options, "enable_cuda_graph");
-  std::optional<std::string> obstacle =
-      asked == false ? "enable_cuda_graph is 0" : obstacle_in(context.ort);
+  std::optional<std::string> obstacle = graph_obstacle(context.ort, settings_);
   load(!obstacle || streams_.has_caller_stream(), weights);
   if (!obstacle) {
-    obstacle = obstacle_in(context.ort, *session_);
+    obstacle = graph_obstacle(context.ort, *session_);
   }
   if (!obstacle) {
     const std::int64_t capacity =
@@ -95,14 +64,10 @@ Worker::Worker(const WorkerContext& context, Settings settings, const Gpu& gpu,
     lanes_.emplace(
         LaneResources{context.ort.model, *session_, streams_, context.pinned, without_waiting_},
         [this](const Request& request) { return run_plainly(request); },
-        static_cast<std::size_t>(capacity), context.has_few_shapes, context.kernels, context.diagnostics);
+        static_cast<std::size_t>(capacity), context.kernels, context.diagnostics);
     return;
   }
-  const std::string message = "requests run without CUDA graphs: " + *obstacle;
-  if (asked == true && context.strict) {
-    fail(ErrorCode::failed, message, "leave out either enable_cuda_graph=1 or strict");
-  }
-  asked == true ? context.diagnostics.warn(message) : context.diagnostics.note(message);
+  report_graph_obstacle(*obstacle, settings_, context.strict, context.diagnostics);
   if (one_at_a_time_ && !streams_.has_caller_stream()) {
     // Without graphs the work stream is not needed, and ONNX Runtime's own streams let requests run
     // concurrently.
@@ -188,6 +153,9 @@ void Worker::load(bool on_our_stream, const SharedWeights* weights) {
   if (weights != nullptr) {
     weights->add_to(options);
   }
+  if (context_.fused_operators != nullptr) {
+    context_.fused_operators->add_to(options);
+  }
   const OrtSessionConfig& original = context_.ort;
   const OrtSessionConfig rewritten{original.model, context_.graph.dataflow(),
                                    original.custom_op_libraries, original.trace_file,
@@ -216,7 +184,8 @@ std::vector<Tensor> Worker::run_plainly(const Request& request) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor* const buffer = request.outputs[i].buffer;
     if (inner.outputs[i].device != Device{}) {
-      outputs[i] = request.outputs[i].device == Device{} ? context_.pinned.allocate(computed[i].type(), computed[i].shape())
+      outputs[i] = request.outputs[i].device == Device{}
+                       ? context_.pinned.allocate(computed[i].type(), computed[i].shape())
                    : buffer != nullptr ? *buffer
                                        : streams_.allocate(computed[i].type(), computed[i].shape());
       streams_.copy(outputs[i].data(), computed[i].data(), computed[i].bytes());

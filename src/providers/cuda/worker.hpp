@@ -10,6 +10,10 @@
 #include "providers/cuda/lane_cache.hpp"
 #include "providers/cuda/shared_weights.hpp"
 
+namespace shapelane::kernels {
+class CudaOperators;
+}
+
 namespace shapelane::cuda {
 
 /// What all the CUDA workers of a session share. Everything that it refers to must outlive them.
@@ -17,12 +21,12 @@ struct WorkerContext {
   OrtSessionConfig ort;  ///< Describes the user's model, before any rewrite.
   KernelState kernels;
   const ExecutedGraph& graph;
+  /// Those of the worker's GPU, or null if the graph has none.
+  const kernels::CudaOperators* fused_operators;
   const PinnedPool& pinned;
   Diagnostics& diagnostics;
   /// If true, it is an error when the user asks for CUDA graphs and the model cannot have them.
   bool strict;
-  /// True if requests have only a few shapes, each of which deserves a lane when it first arrives.
-  bool has_few_shapes;
 };
 
 /// One ONNX Runtime session on one GPU, with its own stream and its own cache of lanes (CUDA

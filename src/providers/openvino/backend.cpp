@@ -10,6 +10,7 @@
 #include "providers/openvino/known_faults.hpp"
 #include "providers/openvino/options.hpp"
 #include "providers/ort_config.hpp"
+#include "providers/precision_option.hpp"
 #include "providers/workarounds/workarounds.hpp"
 #include "runtime/install_hint.hpp"
 
@@ -43,7 +44,25 @@ OptionTable option_table() {
   };
 }
 
-void translate_options(Setup& setup, Settings& settings, ErrorList& /*errors*/) {
+void translate_session_precision(const Setup& setup, Settings& settings, ErrorList& errors) {
+  const DeviceType target = device_type_of(settings.options);
+  const bool is_half = setup.options.precision == Precision::fp16;
+  if (is_half && target.is_only("CPU")) {
+    refuse_precision(setup, "openvino", "its CPU device computes in float32",
+                     "leave out the precision, or set device_type to GPU or NPU", errors);
+  } else if (!is_half && target.has("NPU")) {
+    refuse_precision(setup, "openvino", "an NPU computes in float16",
+                     "leave out the precision, or set device_type to CPU or GPU", errors);
+  } else {
+    translate_precision(setup, "openvino", "precision", is_half ? "FP16" : "FP32", settings,
+                        errors);
+  }
+}
+
+void translate_options(Setup& setup, Settings& settings, ErrorList& errors) {
+  if (setup.options.precision) {
+    translate_session_precision(setup, settings, errors);
+  }
   OptionMap& options = settings.options;
   const DeviceType target = device_type_of(options);
   options["device_type"] = target.to_string();

@@ -5,6 +5,7 @@
 #include "providers/compiled/executor.hpp"
 #include "providers/compiled/fixed_dimensions.hpp"
 #include "providers/ort_config.hpp"
+#include "providers/precision_option.hpp"
 #include "providers/qnn/compiler.hpp"
 #include "providers/qnn/execution_provider.hpp"
 #include "providers/qnn/platform.hpp"
@@ -105,7 +106,22 @@ void translate_soc_options(const Setup& setup, OptionMap& options, ErrorList& er
   }
 }
 
+void translate_session_precision(const Setup& setup, Settings& settings, ErrorList& errors) {
+  const bool is_half = setup.options.precision == Precision::fp16;
+  const bool is_cpu = text_option(settings.options, "backend_type") == "cpu";
+  if (is_half == is_cpu) {
+    refuse_precision(setup, "qnn",
+                     is_cpu ? "its CPU backend computes in float32" : "it computes in float16",
+                     "leave out the precision", errors);
+  } else if (is_half) {
+    translate_precision(setup, "qnn", "enable_htp_fp16_precision", "1", settings, errors);
+  }
+}
+
 void translate_options(Setup& setup, Settings& settings, ErrorList& errors) {
+  if (setup.options.precision) {
+    translate_session_precision(setup, settings, errors);
+  }
   OptionMap& options = settings.options;
   // To QNN, 0 means that these options are not set.
   for (const char* key : {"htp_arch", "soc_model", "vtcm_mb"}) {

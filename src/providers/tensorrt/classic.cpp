@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "providers/precision_option.hpp"
 #include "providers/tensorrt/executor.hpp"
 #include "providers/tensorrt/options.hpp"
 #include "runtime/cuda_gpu.hpp"
@@ -118,6 +119,10 @@ void translate_options(Setup& setup, Settings& settings, ErrorList& errors) {
   OptionMap& options = settings.options;
   translate_common_options(naming, {cuda_graph_option, engine_cache_option, engine_cache_switch},
                            setup, settings, errors);
+  if (const std::optional<Precision> precision = setup.options.precision) {
+    translate_precision(setup, naming.provider, "trt_fp16_enable",
+                        option_to_text(precision == Precision::fp16), settings, errors);
+  }
   pair_cache_options(engine_cache_switch, engine_cache_option, options, errors);
   pair_cache_options("trt_timing_cache_enable", timing_cache_option, options, errors);
   if (boolean_option(options, "trt_layer_norm_fp32_fallback") == true &&

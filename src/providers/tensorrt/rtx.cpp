@@ -2,6 +2,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "providers/precision_option.hpp"
 #include "providers/tensorrt/executor.hpp"
 #include "providers/tensorrt/options.hpp"
 #include "providers/tensorrt/rtx_devices.hpp"
@@ -96,6 +97,11 @@ void translate_options(Setup& setup, Settings& settings, ErrorList& errors) {
                            errors);
   translate_multi_profile(setup, settings, errors);
   check_cuda_graph(setup, settings, errors);
+  if (setup.options.precision == Precision::fp16) {
+    refuse_precision(setup, naming.provider, "it computes in the model's own types",
+                     "use cuda, or let `shapelane tune --tolerance 5e-3` convert the model",
+                     errors);
+  }
   // The provider's header (plugin 0.5.0) says that graphs are off by default, but they are on.
   if (!settings.raw.contains("enable_cuda_graph")) {
     settings.options.emplace("enable_cuda_graph", "0");

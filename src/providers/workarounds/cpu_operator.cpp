@@ -1,7 +1,6 @@
 #include "providers/workarounds/cpu_operator.hpp"
 
 #include <algorithm>
-#include <exception>
 #include <iterator>
 #include <string>
 #include <vector>
@@ -10,20 +9,10 @@
 #include "base/text.hpp"
 #include "graph/attributes.hpp"
 #include "graph/onnx_writer.hpp"
+#include "runtime/ort_status.hpp"
 
 namespace shapelane::workarounds {
 namespace {
-
-/// Returns an exception from `step` as a status, because it must not cross ONNX Runtime's C API.
-template <class Step>
-OrtStatusPtr status_of(const Step& step) noexcept {
-  try {
-    step();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what());
-  }
-}
 
 std::vector<const char*> c_strings(const std::vector<std::string>& names) {
   std::vector<const char*> pointers;

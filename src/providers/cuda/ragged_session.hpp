@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/dedicated_thread.hpp"
+#include "kernels/cuda/cuda_operators.hpp"
+#include "providers/backend.hpp"
+#include "providers/cuda/staging.hpp"
+#include "runtime/ort_session.hpp"
+
+namespace shapelane::cuda {
+
+/// A ragged model on one GPU: one ONNX Runtime session, and several workers that share it.
+///
+/// A worker has its own stream, its own input and output buffers, and a CUDA graph over those for
+/// each size of row. All the graphs keep their intermediate tensors in the session's one arena, so
+/// an event makes them run in turn. That costs little, because a full row fills the GPU, and one
+/// worker's copies still overlap another's kernels.
+class RaggedSession {
+ public:
+  /// `setup` must have a `ragged_layout`. `setup` and `pinned` must outlive the session.
+  RaggedSession(const Setup& setup, Settings settings, const Gpu& gpu, const PinnedPool& pinned,
+                std::size_t workers);
+  RaggedSession(const RaggedSession&) = delete;
+  RaggedSession& operator=(const RaggedSession&) = delete;
+  ~RaggedSession();
+
+  const Placement& placement() const { return session_->placement(); }
+
+  /// Lets every worker run rows of the size of `row`, and returns how many runs that took. Prepare
+  /// the longest row first, so that the others reuse its memory. An input that is on the device,
+  /// such as a KV cache, must be the same tensor in every run. Not thread-safe.
+  std::uint64_t prepare(const Request& row);
+
+  /// True if rows of this prepared size run as a CUDA graph.
+  bool has_graphs(std::int64_t tokens) const;
+  /// The most bytes that a run of this size copies to the host for the outputs of `row`.
+  std::size_t output_bytes(const Request& row) const;
+
+  /// Runs a row of a prepared size. The outputs are views of pinned memory, and end at the last
+  /// used token or slot. Threads may call this at once, each with a different worker.
+  std::vector<Tensor> run(std::size_t worker, const Request& row);
+
+ private:
+  /// One worker's way to run one size of row.
+  struct RowLane {
+    StagingBuffers inputs;
+    /// In reverse order, so that one copy takes the probes and the used start of the first output.
+    StagingBuffers outputs;
+    /// For each input, the device tensor that every run uses in place, or else an empty tensor.
+    std::vector<Tensor> resident{};
+    Handle graph{};  ///< Null if ONNX Runtime has to launch the kernels.
+  };
+
+  /// What one row in flight needs.
+  struct RowWorker {
+    explicit RowWorker(const Gpu& gpu) : streams(gpu, std::nullopt) {}
+
+    Streams streams;
+    StagingMemory inputs{};
+    StagingMemory outputs{};
+    StagingMemory gathered_inputs{};
+    std::map<std::int64_t, RowLane> lanes{};  ///< By the number of tokens.
+  };
+
+  void add_lanes(const Request& row);
+  void capture_and_check(std::size_t worker, const Request& row, std::span<const Tensor> expected);
+  void stop_capturing(const std::string& reason);
+  void compute(const RowLane& lane, const Streams& streams);
+  void queue_kernels(const RowLane& lane) const;
+  std::vector<StagingBuffers::Part> used_outputs(const RowLane& lane, const Request& row) const;
+
+  const Setup& setup_;
+  const PinnedPool& pinned_;
+  Streams streams_;  ///< ONNX Runtime's stream, on which the graphs are also captured.
+  kernels::CudaOperators operators_;
+  Ort::RunOptions without_waiting_;
+  std::optional<OrtSession> session_;
+  /// Outlives the graphs, because ONNX Runtime keeps some kernels' state for each thread.
+  DedicatedThread capture_thread_;
+  bool capturing_{};
+  std::deque<RowWorker> workers_;
+  std::mutex arena_mutex_;  ///< Held while work that uses the arena is queued.
+  Handle arena_is_free_;    ///< An event that follows the last such work.
+};
+
+}  // namespace shapelane::cuda
