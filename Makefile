@@ -9,6 +9,7 @@ PREFIX ?= $(HOME)/.local
 VENV := $(BUILD)/deps/venv
 PYTHON := $(VENV)/bin/python
 LINTER := $(BUILD)/deps/linter
+NVRTC := $(BUILD)/deps/nvrtc
 MODELS := $(BUILD)/models
 TEST_MODELS := $(BUILD)/test-models/made
 SANITIZED := $(BUILD)/sanitize
@@ -18,7 +19,7 @@ SAME_DOWNLOADS := -DSHAPELANE_DOWNLOADS=$(abspath $(BUILD)/deps)
 comma := ,
 UNIT_TESTS := shapelane_tests races_tests tensorrt_plugin_tests fake_cuda_tests
 PYTHON_CUDA := $(if $(wildcard $(BUILD)/lib/shapelane/cuda),$(BUILD)/python-cuda)
-CPP_FILES = $(shell find apps benchmarks bindings examples include python src tests -name '*.[ch]pp' -o -name '*.[ch]')
+CPP_FILES = $(shell find apps benchmarks bindings examples include python src tests -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cuh')
 LOSES_WAKE_UPS := <(barrier|latch|semaphore)>|condition_variable_any|stop_callback
 models = $(foreach name,$(1),$(MODELS)/$(name)/model.onnx)
 DERIVED_MODELS = $(call models,minilm-fp16 bert-base bert-base-fp16 resnet50-fp16)
@@ -96,9 +97,10 @@ unit: runtimes $(TEST_MODELS) ## Rebuild what has changed, without optimising, a
 	$(call debug_build,$(BUILD)/dev,-DSHAPELANE_UNITY=OFF,shapelane_tests)
 	$(BUILD)/dev/bin/shapelane_tests --gtest_brief=1 --gtest_filter='$(TESTS)'
 
-test: configure-python $(TEST_MODELS) $(call models,minilm minilm-quantized piper resnet50) ## Run all tests
+test: configure-python $(TEST_MODELS) $(NVRTC) $(call models,minilm minilm-quantized piper resnet50) ## Run all tests
 	$(call compile,$(BUILD),all runtime-tensorrt-rtx)
 	$(call run_each,$(BUILD),$(UNIT_TESTS))
+	LD_LIBRARY_PATH=$(NVRTC)/nvidia/cu13/lib $(BUILD)/bin/kernel_tests
 	$(PYTHON) -m pytest tests --build=$(BUILD)
 
 test-package: all $(VENV)/test.stamp $(call models,minilm) ## Run MiniLM from other CMake projects
@@ -184,8 +186,10 @@ bench-bindings: all $(TEST_MODELS) ## Time a run from C and from Rust, beside C+
 
 # Optimum needs an older huggingface_hub than the tests do, so the zoo has its own environment.
 .PHONY: zoo
-zoo: $(BUILD)/deps/zoo/zoo.stamp ## Export nine models with PyTorch into build/zoo (about 10 GB with tools)
+zoo: $(BUILD)/deps/zoo/zoo.stamp $(VENV)/test.stamp ## Export ten models with PyTorch into build/zoo (about 11 GB with tools)
 	$(BUILD)/deps/zoo/bin/python tools/zoo.py $(BUILD)/zoo
+	for export in $(BUILD)/zoo/mpnet-optimum $(BUILD)/zoo/roberta-optimum; do \
+	  $(PYTHON) tools/traffic.py $$export/traffic.txt $$export/tokenizer.json || exit; done
 
 .PHONY: test-packing
 test-packing: python runtimes zoo $(TEST_MODELS) ## Check --pack on the zoo's text models
@@ -210,7 +214,7 @@ test-text: python $(PEERS)/text.stamp ## Check Embedder and Reranker against sen
 	SHAPELANE_TEST_TEXT=1 PATH="$(abspath $(BUILD))/deps/zoo/bin:$$PATH" \
 	  $(PEERS)/bin/python -m pytest tests/test_text_parity.py --build=$(BUILD)
 
-bench-text: python $(PEERS)/text.stamp $(PYTHON_CUDA) $(call models,minilm minilm-fp16) ## Time Embedder beside fastembed and sentence-transformers
+bench-text: python $(PEERS)/text.stamp $(PYTHON_CUDA) $(call models,minilm) ## Time Embedder beside fastembed and sentence-transformers
 	PYTHONPATH=$(BUILD)/python:$(PYTHON_CUDA) $(PEERS)/bin/python benchmarks/python_embedder.py $(BUILD)
 
 $(PEERS)/text.stamp: tools/requirements/text.txt $(BUILD)/deps/zoo/zoo.stamp
@@ -239,7 +243,8 @@ generators: $(BUILD)/deps/zoo/zoo.stamp
 test-generation: python generators $(call models,piper) ## Check Generator against a plain loop, on four real models
 	SHAPELANE_TEST_GENERATION=1 $(PYTHON) -m pytest tests/test_generate_real.py --build=$(BUILD)
 
-bench-generation: python generators ## Time Generator beside a plain loop, on the CPU
+bench-generation: python generators $(PYTHON_CUDA) ## Time Generator beside a plain loop, on the CPU and on CUDA
+	PYTHONPATH=$(BUILD)/python:$(PYTHON_CUDA) $(PYTHON) benchmarks/python_cuda_generation.py $(BUILD) $(GENERATION_PEERS)
 	PYTHONPATH=$(BUILD)/python $(PYTHON) benchmarks/python_generation.py $(BUILD)
 
 lint: configure-python $(VENV)/lint.stamp $(LINTER)/fetched ## Run clang-format, the layer check, ruff, mypy and clang-tidy
@@ -276,7 +281,10 @@ $(VENV)/%.stamp: $(wildcard tools/requirements/*.txt) | configure
 $(BUILD)/python-cuda: | $(VENV)/python.stamp
 	$(PYTHON) -m pip install --quiet --target $@ -r tools/requirements/python-cuda.txt
 
-$(TEST_MODELS): tests/make_models.py tests/building.py tests/traps.py $(VENV)/test.stamp
+$(NVRTC): | configure
+	$(PYTHON) -m pip install --quiet --target $@ -r tools/requirements/nvrtc.txt
+
+$(TEST_MODELS): tests/make_models.py tests/building.py tests/encoders.py tests/traps.py $(VENV)/test.stamp
 	$(PYTHON) $< $(@D)
 	touch $@
 

@@ -8,7 +8,7 @@
 namespace shapelane::benchmark {
 namespace {
 
-constexpr Seconds round(1.5);
+constexpr Seconds round(1);
 constexpr int rounds = 3;
 constexpr std::size_t callers = 16;
 /// As in `compare`, for TF32.
@@ -100,6 +100,13 @@ bool measure_callers(const Model& model, const PlainOrt& plain,
   return met;
 }
 
+/// Tells TF32's rounding from a wrong answer.
+double error_without_tf32(const Model& model, const std::vector<Tensors>& requests) {
+  CheckedLoad load(PlainOrt(model, 0, {}, {{"use_tf32", "0"}}), requests);
+  load.run(Session(model, {.providers = {Cuda{.tf32 = false}}}), round, 1);
+  return load.error();
+}
+
 bool measure_submit(const Model& model, const PlainOrt& plain,
                     const std::vector<Tensors>& requests) {
   Baseline baseline;
@@ -115,6 +122,10 @@ bool measure_submit(const Model& model, const PlainOrt& plain,
   for (int i = 0; i < rounds; ++i) {
     baseline.rates.push_back(baseline.load->run(round));
     ours.push_back(load.run(session, round, timed_stride));
+  }
+  if (load.error() > tolerance) {
+    fmt::print("  with use_tf32=0 on both sides, the error is {:.1e}\n",
+               error_without_tf32(model, requests));
   }
   const double speedup = median(ours) / median(baseline.rates);
   return report("submit, requests a second", median(baseline.rates), median(ours), speedup,

@@ -15,23 +15,39 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Graph:
-    """One ONNX file on the CPU. A run takes the values that the file names, and ignores others."""
+    """One ONNX file. A run takes the values that the file names, and ignores others."""
 
-    def __init__(self, file: Path) -> None:
-        self.session = ort.InferenceSession(file, providers=["CPUExecutionProvider"])
+    def __init__(self, file: Path, on_gpu: bool = False) -> None:
+        self.on_gpu = on_gpu
+        provider = "CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"
+        self.session = ort.InferenceSession(file, providers=[provider])
+        assert self.session.get_providers()[0] == provider
         self.inputs = {each.name: each.shape for each in self.session.get_inputs()}
         self.outputs = [each.name for each in self.session.get_outputs()]
 
     def run(self, values: Arrays) -> Arrays:
         feed = {name: values[name] for name in self.inputs}
-        return dict(zip(self.outputs, self.session.run(None, feed), strict=True))
+        results = self.run_on_gpu(feed) if self.on_gpu else self.session.run(None, feed)
+        return dict(zip(self.outputs, results, strict=True))
+
+    def run_on_gpu(self, feed: Arrays) -> list[Any]:
+        """Every output but the logits stays on the GPU."""
+        binding = self.session.io_binding()
+        for name, value in feed.items():
+            is_array = isinstance(value, np.ndarray)
+            (binding.bind_cpu_input if is_array else binding.bind_ortvalue_input)(name, value)
+        for name in self.outputs:
+            binding.bind_output(name, "cpu" if name == "logits" else "cuda")
+        self.session.run_with_iobinding(binding)
+        results = zip(self.outputs, binding.get_outputs(), strict=True)
+        return [value.numpy() if name == "logits" else value for name, value in results]
 
 
 class PlainLoop:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, on_gpu: bool = False) -> None:
         def load(*names: str) -> Graph | None:
             files = [folder / f"{name}.onnx" for name in names]
-            return next((Graph(file) for file in files if file.exists()), None)
+            return next((Graph(file, on_gpu) for file in files if file.exists()), None)
 
         self.encoder = load("encoder_model")
         first = load("model", "decoder_model_merged", "decoder_model")

@@ -1,10 +1,10 @@
 """`Embedder` beside its peers, from strings to vectors in host memory.
 
-Usage: python benchmarks/python_embedder.py BUILD [--texts N] [--rounds N] [--gpu-model MODEL]
+Usage: python benchmarks/python_embedder.py BUILD [--texts N] [--rounds N] [--gpu-only]
 
 On the CPU, the peer is fastembed on the same ONNX file, and the target is 1x. On a GPU, the peer is
-sentence-transformers in float16 at its best batch size, and the target is 5x. The texts are the
-paragraphs of Python's help. `make bench-text` runs this in an environment that has both peers.
+sentence-transformers at its best batch size, both are in float16, and the target is 5x. The texts
+are the paragraphs of Python's help. `make bench-text` runs this where both peers are installed.
 """
 
 import argparse
@@ -36,7 +36,7 @@ BATCH_SIZES = [32, 64, 128, 256, 512, 1024, 2048]
 Encode = Callable[[list[str]], NDArray[Any]]
 
 
-def rate(encode: Encode, texts: list[str]) -> float:
+def rate(encode: Callable[[list[str]], object], texts: list[str]) -> float:
     start = time.perf_counter()
     encode(texts)
     return len(texts) / (time.perf_counter() - start)
@@ -58,11 +58,11 @@ def race(
     return met
 
 
-def make_folder(folder: Path, model: Path) -> Path:
-    """Puts `model` beside MiniLM's tokenizer and settings."""
+def make_folder(folder: Path, build: Path) -> Path:
+    """Puts MiniLM's export beside its tokenizer and settings."""
     files = snapshot_download(ORIGINAL, allow_patterns=["*.json"])
     shutil.copytree(files, folder, ignore=lambda _, names: [n for n in names if "onnx" in n])
-    shutil.copy(model, folder / "model.onnx")
+    shutil.copy(build / "models/minilm/model.onnx", folder / "model.onnx")
     # fastembed takes its limit from here, and not from sentence-transformers' files.
     (folder / "tokenizer_config.json").write_text(
         f'{{"model_max_length": {MAX_TOKENS}, "pad_token": "[PAD]"}}'
@@ -84,8 +84,7 @@ def on_cpu(folder: Path, texts: list[str], rounds: int) -> bool:
         return race("CPU, fastembed", lambda x: np.array([*peer.embed(x)]), ours, texts, rounds, 1)
 
 
-def on_gpu(models: dict[str, Path], texts: list[str], rounds: int) -> bool:
-    """The target is for the fastest of `models`."""
+def on_gpu(folder: Path, texts: list[str], rounds: int) -> bool:
     import torch
 
     if not torch.cuda.is_available():
@@ -101,13 +100,9 @@ def on_gpu(models: dict[str, Path], texts: list[str], rounds: int) -> bool:
 
     trial = texts[: len(texts) // 4 + 1]
     best = max(BATCH_SIZES, key=lambda n: max(rate(with_batch_size(n), trial) for _ in range(2)))
-    results = []
-    for name, model in models.items():
-        with shapelane.Embedder(model, providers=["cuda"]) as embedder:
-            title = f"GPU, {name}, sentence-transformers at {best}"
-            ours = encoder_of(embedder)
-            results.append(race(title, with_batch_size(best), ours, texts, rounds, 5))
-    return any(results)
+    with shapelane.Embedder(folder, providers=["cuda"], precision="fp16") as embedder:
+        title = f"GPU, sentence-transformers in batches of {best}"
+        return race(title, with_batch_size(best), encoder_of(embedder), texts, rounds, 5)
 
 
 def main() -> bool:
@@ -115,7 +110,7 @@ def main() -> bool:
     parser.add_argument("build", type=Path)
     parser.add_argument("--texts", type=int, help="how many texts a round has")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--gpu-model", type=Path, help="another MiniLM folder or plan to time")
+    parser.add_argument("--gpu-only", action="store_true")
     arguments = parser.parse_args()
 
     def texts(default: int) -> list[str]:
@@ -123,15 +118,9 @@ def main() -> bool:
 
     print(f"{'texts a second':<52}{'peer':>9}{'Embedder':>10}{'ratio':>7}{'error':>9}")
     with tempfile.TemporaryDirectory() as scratch:
-        models = {
-            name: make_folder(Path(scratch, name), file)
-            for name in ["minilm", "minilm-fp16"]
-            if (file := arguments.build / "models" / name / "model.onnx").exists()
-        }
-        met_on_cpu = on_cpu(models["minilm"], texts(CPU_TEXTS), arguments.rounds)
-        if arguments.gpu_model:
-            models[arguments.gpu_model.name] = arguments.gpu_model
-        return on_gpu(models, texts(GPU_TEXTS), arguments.rounds) and met_on_cpu
+        folder = make_folder(Path(scratch, "minilm"), arguments.build)
+        met_on_cpu = arguments.gpu_only or on_cpu(folder, texts(CPU_TEXTS), arguments.rounds)
+        return on_gpu(folder, texts(GPU_TEXTS), arguments.rounds) and met_on_cpu
 
 
 if __name__ == "__main__":

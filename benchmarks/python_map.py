@@ -1,8 +1,9 @@
 """`map` on a GPU against InferenceSession.run from its best number of threads. The target is 10x.
 
-Usage: python benchmarks/python_map.py BUILD [MODEL...]
+Usage: python benchmarks/python_map.py BUILD [MODEL... | --float16]
 
 Both sides take the same single requests in arrival order, host to host, on the same model file.
+With --float16 it prints only the rate of `map` in that precision, for `cuda_packed`.
 """
 
 import itertools
@@ -86,10 +87,25 @@ class Mapped:
         return rate
 
 
+def read_traffic(build: Path) -> list[Feed]:
+    lines = (build / "models/traffic/paragraphs.txt").read_text().splitlines()
+    return [sentences([[int(word) for word in line.split()]]) for line in lines]
+
+
+def print_float16_rate(build: Path) -> bool:
+    model = build / "zoo/minilm-optimum/model.onnx"
+    feeds = read_traffic(build)
+    with shapelane.Session(model, providers=["cuda"], precision="fp16") as session:
+        plain = onnxruntime.InferenceSession(model, providers=["CUDAExecutionProvider"])
+        mapped = Mapped(session, feeds, [plain.run(None, feed)[0] for feed in feeds])
+        mapped.check_every_value()
+        print(median(mapped.rate(ROUND_SECONDS) for _ in range(ROUNDS)))
+    return bool(np.max(mapped.errors) <= TOLERANCES["minilm-fp16"])
+
+
 def measure(build: Path, name: str, provider: str) -> bool:
     model = build / "models" / name / "model.onnx"
-    lines = (build / "models/traffic/paragraphs.txt").read_text().splitlines()
-    feeds = [sentences([[int(word) for word in line.split()]]) for line in lines]
+    feeds = read_traffic(build)
     session = shapelane.Session(
         model,
         providers=[provider],
@@ -123,6 +139,8 @@ def measure(build: Path, name: str, provider: str) -> bool:
 
 
 def main(build: Path, names: list[str]) -> bool:
+    if names == ["--float16"]:
+        return print_float16_rate(build)
     provider = "CUDAExecutionProvider"
     try:
         probe = shapelane.Session(build / "test-models/softmax.onnx", providers=[provider])

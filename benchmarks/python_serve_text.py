@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/python_serve_text.py BUILD [--model MODEL] [--provider NAME] [...]
 
-Both sides embed the same texts with the same model and default settings, in alternating rounds. The
+Both sides embed the same texts with the same model and settings, in alternating rounds. The
 target is for base64, which OpenAI's client asks for. The clients send requests that were encoded
 beforehand, and decode the responses only in a pass that is not timed.
 """
@@ -33,15 +33,16 @@ sys.path.append(str(Path(__file__).parent.parent / "tools"))
 from traffic import paragraphs
 
 TEXTS_IN_REQUEST = 32
+REQUEST_HEAD = "POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
 ROUNDS = 3
 TARGET = 0.6
 TOLERANCE = 5e-3
 
 
 @contextmanager
-def serving(model: Path, provider: str) -> Iterator[int]:
+def serving(model: Path, provider: str, precision: str) -> Iterator[int]:
     """Starts the server, and yields its port."""
-    flags = ["--provider", provider, "--port", "0", "--json"]
+    flags = ["--provider", provider, "--precision", precision, "--port", "0", "--json"]
     command = [sys.executable, "-m", "shapelane", "serve", str(model), *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -57,7 +58,7 @@ def requests_for(texts: list[str], encoding: str) -> list[bytes]:
     for start in range(0, len(texts), TEXTS_IN_REQUEST):
         fields = {"input": texts[start : start + TEXTS_IN_REQUEST], "encoding_format": encoding}
         body = json.dumps(fields).encode()
-        head = f"POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+        head = f"{REQUEST_HEAD}\r\nContent-Length: {len(body)}"
         requests.append(head.encode() + b"\r\n\r\n" + body)
     return requests
 
@@ -73,7 +74,7 @@ async def send_all(
         for number, request in unsent:
             writer.write(request)
             head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(re.findall(rb"Content-Length: (\d+)", head)[0]))
+            body = await reader.readexactly(int(re.findall(rb"(?i)content-length: (\d+)", head)[0]))
             assert head.startswith(b"HTTP/1.1 200"), body
             take(number, body)
         writer.close()
@@ -110,28 +111,43 @@ def measure(embedder: shapelane.Embedder, port: int, texts: list[str], clients: 
     return met
 
 
+def measure_peer(port: int, texts: list[str]) -> None:
+    requests = requests_for(texts, "base64")
+
+    def with_clients(clients: int) -> float:
+        return rate(
+            lambda _: asyncio.run(send_all(port, requests, clients, lambda *_: None)), texts
+        )
+
+    print(f"{'The peer':<14}{max(map(with_clients, (16, 16, 128))):>9.0f}")
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument(
-        "--model", type=Path, help="a folder or a plan; by default, MiniLM in float16"
-    )
+    parser.add_argument("--model", type=Path, help="a folder or a plan; by default, MiniLM")
     parser.add_argument("--provider", default="cuda")
+    parser.add_argument("--precision", default="fp16")
+    parser.add_argument("--peer-port", type=int, help="of another local server for the model")
     parser.add_argument("--texts", type=int, default=100_000, help="in each round")
     parser.add_argument("--clients", type=int, default=128, help="at most 32 fit a CPU's queue")
     flags = parser.parse_args()
     texts = list(itertools.islice(itertools.cycle(paragraphs()), flags.texts))
     with tempfile.TemporaryDirectory() as scratch:
-        half = flags.build / "models/minilm-fp16/model.onnx"
-        model = flags.model or make_folder(Path(scratch, "minilm"), half)
+        model = flags.model or make_folder(Path(scratch, "minilm"), flags.build)
         try:
-            embedder = shapelane.Embedder(model, providers=[flags.provider])
+            embedder = shapelane.Embedder(
+                model, providers=[flags.provider], precision=flags.precision
+            )
         except shapelane.Error as error:
             print(f"skipped: {error}")
             return error.code == "unavailable"
         print(embedder.session.report()["device"])
-        with embedder, serving(model, flags.provider) as port:
-            return measure(embedder, port, texts, flags.clients)
+        with embedder, serving(model, flags.provider, flags.precision) as port:
+            met = measure(embedder, port, texts, flags.clients)
+        if flags.peer_port:
+            measure_peer(flags.peer_port, texts[: len(texts) // 10])
+        return met
 
 
 if __name__ == "__main__":

@@ -53,6 +53,17 @@ def resnet(precision: torch.dtype) -> Forward:
     return forward
 
 
+def vit(precision: torch.dtype) -> Forward:
+    from transformers import ViTConfig, ViTForImageClassification
+
+    model = ViTForImageClassification(ViTConfig(num_labels=1000)).eval().to("cuda", precision)
+
+    def forward(pixels: Tensor) -> Tensor:
+        return model(pixel_values=pixels.to(precision)).logits.float()
+
+    return forward
+
+
 def text_batches(traffic: Path, size: int) -> list[Batch]:
     lines = traffic.read_text().splitlines()
     requests = sorted((torch.tensor(list(map(int, line.split()))) for line in lines), key=len)
@@ -99,8 +110,8 @@ class Workload:
 
 
 def prepare(build: Path, name: str, precision: torch.dtype) -> list[Workload]:
-    if name == "resnet50":
-        forward = resnet(precision)
+    if name in ("resnet50", "vit"):
+        forward = resnet(precision) if name == "resnet50" else vit(precision)
         images = torch.randn(IMAGES, 3, 224, 224).pin_memory()
         batchings = [[[pixels] for pixels in images.split(size)] for size in BATCH_SIZES]
     else:
@@ -131,11 +142,12 @@ def lone_request_seconds(forward: Forward, seconds: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("model", choices=["minilm", "bert-base", "resnet50"])
+    parser.add_argument("model", choices=["minilm", "bert-base", "resnet50", "vit"])
     parser.add_argument("precision", choices=["fp32", "fp16"])
     parser.add_argument("--seconds", type=float, default=5, help="the length of each of 3 runs")
     parser.add_argument("--lock", type=Path, help="a file to lock while timing, to take turns")
     parser.add_argument("--latency", action="store_true", help="for a text model")
+    parser.add_argument("--bare", action="store_true", help="print only the requests a second")
     arguments = parser.parse_args()
     label = f"torch.compile {arguments.model} {arguments.precision}"
     if not torch.cuda.is_available():
@@ -158,6 +170,9 @@ def main() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         best = max(workloads, key=lambda each: each.requests_per_second(TRIAL_SECONDS))
         rates = [best.requests_per_second(arguments.seconds) for _ in range(3)]
+    if arguments.bare:
+        print(median(rates))
+        return
     print(
         f"{label}: {median(rates):.0f} requests a second ({min(rates):.0f} to {max(rates):.0f}),"
         f" in batches of {best.size}, with torch {torch.__version__}"

@@ -16,9 +16,13 @@ inline bool announce_zoo(const std::filesystem::path& build) {
   return exists;
 }
 
+/// The traffic in BERT's vocabulary, which every model gets so that its lengths are the same.
+constexpr const char* common_traffic = "models/traffic/paragraphs.txt";
+
 /// The traffic with only the inputs that `model` has.
-inline std::vector<Tensors> traffic_for(const Model& model, const std::filesystem::path& build) {
-  std::vector<Tensors> requests = read_traffic(build / "models/traffic/paragraphs.txt");
+inline std::vector<Tensors> traffic_for(const Model& model, const std::filesystem::path& build,
+                                        const std::filesystem::path& file = common_traffic) {
+  std::vector<Tensors> requests = read_traffic(build / file);
   for (Tensors& request : requests) {
     std::erase_if(request, [&](const auto& input) {
       return std::ranges::count(model.inputs(), input.first, &TensorInfo::name) == 0;

@@ -25,7 +25,7 @@ function(shapelane_unite target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-shapelane_unite(shapelane_objects generate graph providers "session|compare|packing|scheduler|verify")
+shapelane_unite(shapelane_objects generate graph "providers|kernels" "session|compare|packing|scheduler|verify")
 # base/ is apart, because programs that do not link the library can still use it.
 shapelane_unite(shapelane_support base)
 foreach(name IN ITEMS baseline bench cli console devices io python quantize requests run serve tests tune)

@@ -21,6 +21,7 @@ LAYERS = [
     ["src/scheduler", "src/verify"],
     ["src/packing"],
     ["src/providers"],
+    ["src/kernels"],
     ["src/cache", "src/runtime"],
     ["src/setup"],
     ["src/shapes"],

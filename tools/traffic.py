@@ -1,8 +1,9 @@
 """Writes the benchmarks' requests: the distinct paragraphs of Python's own help topics.
 
-Usage: python tools/traffic.py FILE
+Usage: python tools/traffic.py FILE [TOKENIZER]
 
-Each line of FILE holds one request's MiniLM token ids. The published figures use Python 3.11.
+Each line of FILE holds one request's token ids, from the file TOKENIZER or else from MiniLM's
+tokenizer, which has BERT's vocabulary. The published figures use Python 3.11.
 """
 
 import argparse
@@ -25,8 +26,14 @@ def paragraphs() -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
-    file: Path = parser.parse_args().file
-    tokenizer = tokenizers.Tokenizer.from_pretrained(MINILM).compile()
+    parser.add_argument("tokenizer", nargs="?")
+    arguments = parser.parse_args()
+    file: Path = arguments.file
+    tokenizer = (
+        tokenizers.Tokenizer.from_file(arguments.tokenizer)
+        if arguments.tokenizer
+        else tokenizers.Tokenizer.from_pretrained(MINILM)
+    ).compile()
     truncation = tokenizers.Truncation(MAX_TOKENS)
     requests = [
         tokenizer.encode(text, padding=None, truncation=truncation).ids for text in paragraphs()

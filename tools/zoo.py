@@ -41,6 +41,7 @@ CHECKPOINTS = {
     ),
     "mpnet": Checkpoint("sentence-transformers/all-mpnet-base-v2", FEATURES, TOKENS),
     "roberta": Checkpoint("FacebookAI/roberta-base", FEATURES, TOKENS),
+    "bert-base": Checkpoint("google-bert/bert-base-uncased", FEATURES, TYPED_TOKENS),
     "vit": Checkpoint("google/vit-base-patch16-224", IMAGE_CLASSES, PIXELS),
     "resnet50": Checkpoint("microsoft/resnet-50", IMAGE_CLASSES, PIXELS),
     "wav2vec2": Checkpoint("facebook/wav2vec2-base-960h", SPEECH, AUDIO),
