@@ -57,11 +57,11 @@ class PagedDecoder final : public Decoder {
     if (const std::vector<StepRow::Part> parts = choose_parts(running); !parts.empty()) {
       const std::vector<std::int32_t> tokens = session_->run(parts);
       for (std::size_t i = 0; i < parts.size(); ++i) {
-        if ((parts[i].stream->cached += parts[i].count) < parts[i].sequence->length()) {
-          continue;
+        if (tokens[i] < 0) {
+          move_to_fallback(*parts[i].sequence, "overflowed float16");
+        } else if ((parts[i].stream->cached += parts[i].count) == parts[i].sequence->length()) {
+          parts[i].sequence->append_sampled(tokens[i]);
         }
-        tokens[i] < 0 ? move_to_fallback(*parts[i].sequence, "overflowed float16")
-                      : parts[i].sequence->append_sampled(tokens[i]);
       }
     }
     if (!moved.empty()) {
