@@ -16,8 +16,9 @@ namespace shapelane::serve {
 ///
 /// Reading cannot tell that a client has gone: a client that has only half-closed the connection
 /// still waits for its response, and a pipelined request hides the end of the input. In both cases
-/// the watch writes one byte at a time, which fails once the client has gone. Those bytes begin
-/// every response. If they run out, the watch makes them into a `100 Continue`, which clients skip.
+/// the watch writes one byte at a time, which fails once the client has gone. It writes the bytes
+/// of `HTTP/1.1 `, with which every response starts, and the response later omits them. If it needs
+/// more bytes, it goes on to write an interim `100 Continue` response, which clients ignore.
 class DisconnectWatch {
  public:
   /// One inference to watch.

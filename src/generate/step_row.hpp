@@ -18,8 +18,10 @@ struct PagedStream {
   PagedCache::Pages source_pages{};
 };
 
-/// The inputs of a `passes::PackedSteps` graph for one size of row, which is filled anew for each
-/// run.
+/// The input tensors for one run of a decoder with a paged KV cache. A *row* is a fixed number of
+/// tokens from several streams, laid end to end. Each of those streams has a *slot*, which holds
+/// its page table and its sampling settings. *Source* pages hold the keys and values for
+/// cross-attention.
 class StepRow {
  public:
   struct Sizes {

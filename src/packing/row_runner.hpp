@@ -18,9 +18,11 @@ struct RowExecutor {
   Executor& executor;
 };
 
-/// Runs jobs on packed models. It lays their sequences into rows, and runs each row at the smallest
-/// size that holds it. If a row fails or holds a NaN, each half is retried, so that a bad request
-/// affects no other. Thread-safe.
+/// Runs requests with sequence packing: it concatenates their tokens into one long *row*, for a
+/// model that was rewritten to keep the sequences apart. Each row runs at the smallest prepared
+/// size that holds it. A *ragged* model runs every size of row, and a *static* model runs one. If a
+/// row fails or holds a NaN, each half is retried, so that a bad request affects no other.
+/// Thread-safe.
 class RowRunner {
  public:
   /// `executors` has either one ragged model, or static models from the shortest row to the

@@ -12,10 +12,11 @@
 
 namespace shapelane {
 
-/// Connects the stages between the scheduler and the executor. A *job* is a validated request with
-/// its batch size and bucket. A batch of jobs passes once through packing (`BatchRunner`), then
-/// sampled checks (`BatchVerifier`) unless the graph is proven, and then the executor. If the
-/// session packs, a `RowRunner` takes every job that fits its rows instead. Thread-safe.
+/// Runs the scheduler's batches on the executor. A *job* is a validated request with its batch size
+/// and bucket. `BatchRunner` pads and stacks the requests, and
+/// splits the outputs. Unless the graph analysis proves that batching keeps the answers,
+/// `BatchVerifier` compares some requests with the same requests run alone. With sequence packing,
+/// `RowRunner` takes the requests that it can pack instead. Thread-safe.
 class BatchPipeline final : public BatchHandler {
  public:
   /// The setup and the executors must outlive the pipeline. `row_executors` is empty unless the

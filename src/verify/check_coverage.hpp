@@ -13,9 +13,10 @@
 
 namespace shapelane {
 
-/// Records which buckets, batch sizes and input values the sampled checks have covered, and from
-/// that decides which jobs of a batch must be checked. Once everything is covered, it spends 1% of
-/// the device's time on spot checks. Thread-safe, and its memory is bounded.
+/// Chooses the requests of a batch that `BatchVerifier` runs again alone, to check that merging and
+/// padding kept their answers. It records the buckets, batch sizes and input values that have
+/// passed, and asks for a check when a batch goes beyond them. Otherwise it spends 1% of the
+/// device's time on spot checks. Thread-safe, and its memory is bounded.
 class CheckCoverage {
  public:
   using Seconds = std::chrono::duration<double>;

@@ -24,15 +24,17 @@ struct CachedAttention {
   std::vector<float> distance_bias{};
 };
 
-/// Recognises the attention in a graph that takes one token for each row, whose masks and positions
-/// are constants that depend on the size of the cache.
+/// Finds the attention over a KV cache in the graph of a decoder's single-token step, and extracts
+/// what the fused kernel needs. The graph's masks and positions may depend only on the cache's
+/// length.
 class CachedAttentionReader {
  public:
   /// `layers` must outlive this.
   CachedAttentionReader(const Layers& layers, StepPositions positions)
       : layers_(layers), positions_(std::move(positions)) {}
 
-  /// Returns and throws as `read_if_attention` does.
+  /// Returns nothing unless `value` is the output of an attention. Throws an `analysis::Obstacle`
+  /// if that attention cannot be fused.
   std::optional<CachedAttention> read(Ref value);
 
  private:

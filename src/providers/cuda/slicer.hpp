@@ -7,7 +7,8 @@
 
 namespace shapelane::cuda {
 
-/// The `DeviceSlicer` for a GPU. It copies on a CUDA stream of its own, which is never captured.
+/// Concatenates tensors into a batch, and splits a batch's outputs, in GPU memory. It copies on a
+/// CUDA stream of its own, which is never captured in a graph, and each call waits for its copies.
 class Slicer final : public DeviceSlicer {
  public:
   /// Each copy comes after the work that is already queued on `caller_stream`.
