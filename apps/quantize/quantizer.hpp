@@ -15,8 +15,9 @@
 
 namespace shapelane::quantize {
 
-/// The unit that is either quantized to 8 bits or kept wide: a convolution, a table, or the matrix
-/// products that read one tensor.
+/// A group of nodes that is quantized to 8 bits, or kept at a higher precision, as a whole: a
+/// convolution, an embedding table, or the matrix products that share an input. A layer at the
+/// higher precision is *wide*. It stays in float32 or, for QNN, has 16-bit weights.
 struct Layer {
   std::string op;
   std::vector<std::string> nodes;

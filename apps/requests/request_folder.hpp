@@ -15,6 +15,7 @@ class RequestFolder {
     /// memory is bounded, but the overall order is sorted only for a small folder.
     in_groups,
     /// All the names are sorted, with each number by its value, so that 2.npz comes before 10.npz.
+    /// This is for files that are the consecutive steps of a stream.
     as_steps,
   };
 

@@ -112,7 +112,8 @@ class ResponseEncoder {
  public:
   virtual ~ResponseEncoder() = default;
 
-  /// An upper bound on the size of the body that `encode` makes. This is quick.
+  /// An upper bound on the size of the body that `encode` makes, for the server to reserve. It runs
+  /// on the session's thread, so it must be fast.
   virtual std::uint64_t max_bytes(const Tensors& outputs) const = 0;
   virtual Response encode(const Tensors& outputs) const = 0;
 };

@@ -15,7 +15,7 @@ namespace shapelane::serve {
 
 /// Triton's parameters that make a request one step of a sequence.
 struct SequenceStep {
-  std::string id;  ///< A number, or text in quotes, so that the two kinds never collide.
+  std::string id;  ///< A string id keeps its quotes, so that 7 and "7" are different ids.
   bool starts{};
   bool ends{};
 };
@@ -42,6 +42,7 @@ class Sequences {
 
   /// Returns the stream on which to submit the step, and opens one on `session` if the step starts
   /// its sequence. Throws `bad_input` if the sequence is not open, and `busy` if there is no room.
+  /// Starting a sequence that is already open gives it a fresh state.
   Stream begin_step(const SequenceStep& step, const Session& session);
 
   /// Call this once for each `begin_step`, before the client is answered. A first step that failed

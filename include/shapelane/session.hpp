@@ -34,9 +34,10 @@ class SHAPELANE_API Session {
 
   /// Runs one request and returns its outputs. An invalid request throws `bad_input`, and does not
   /// affect other requests. The caller owns the outputs: later runs never overwrite them, and they
-  /// may outlive the session. Concurrent calls are merged into batches where that is safe. The
-  /// exception is a CPU that runs dynamic shapes: there `run`, unlike `submit`, is merged only if
-  /// `SessionOptions::batch` is set.
+  /// may outlive the session. Concurrent calls are merged into batches where that is safe. On a
+  /// CPU that runs dynamic shapes, however, calls to `run` are merged only if
+  /// `SessionOptions::batch` or `SessionOptions::pack` is set. That restriction does not apply to
+  /// `submit`.
   Tensors run(const Tensors& inputs, const RunOptions& options = {}) const;
 
   /// Queues a request, which is merged with other requests where that is safe. Blocks only while

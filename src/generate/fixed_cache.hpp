@@ -12,13 +12,16 @@
 
 namespace shapelane::generation {
 
-/// Applies the pass that makes a step give only its new entries. Returns nothing unless every state
-/// input is a cache that the graph extends with `Concat`.
+/// Rewrites a step's graph to output only the new keys and values, instead of the whole cache.
+/// Returns nothing unless every state input is a cache that the graph extends with `Concat`.
 std::optional<DecoderGraph> with_fixed_cache(const DecoderGraph& step);
 
-/// A KV cache with a fixed number of rows and entries, which is updated in place. Each row fills
-/// from its start, and the attention mask hides the rest. Its runs have three shapes: a chunk of
-/// one row's prompt, a step of one row, and a step of all rows.
+/// A preallocated KV cache in host memory, for providers that must compile each input shape. Each
+/// *row* belongs to one sequence, and each *entry* in it holds one token's keys and values. A row
+/// fills from its start, and the attention mask hides its unused entries.
+///
+/// The class also runs the decoder on the cache, with only three shapes: a chunk of one row's
+/// prompt, a decoding step for one row, and a decoding step for all rows.
 class FixedCache {
  public:
   /// `signature` is that of a graph from `with_fixed_cache`, and must outlive the cache.
@@ -36,7 +39,8 @@ class FixedCache {
   /// A token for each row of a step. A row without a token is idle.
   using StepTokens = std::span<const std::optional<std::int64_t>>;
 
-  /// Runs the rows from `first` on, which must be one row or all. The cache does not change.
+  /// Runs one decoding step. Pass one token to run only the row `first`, or a token for every row
+  /// with a `first` of 0. The cache does not change until `keep_step` is called.
   DecoderOutputs run_step(const DecoderSession& session, std::size_t first,
                           StepTokens tokens) const;
 
@@ -53,7 +57,7 @@ class FixedCache {
   void append(const DecoderOutputs& outputs, std::size_t from, std::size_t to, std::int64_t count);
 
   const DecoderSignature& signature_;
-  /// The entries of each row. The token at the context's last position needs no entry.
+  /// The number of entries in a row. The token at the context's last position needs no entry.
   std::int64_t capacity_;
   std::int64_t chunk_;  ///< The tokens in each run of a prompt.
   Tensors tensors_;

@@ -7,20 +7,20 @@
 
 namespace shapelane::generation {
 
-/// Runs a sequence from its beginning: the encoder if there is one, and then the decoder on all the
+/// Runs a sequence's prefill: the encoder if there is one, and then the decoder on all the
 /// sequence's tokens.
 class PromptRunner {
  public:
   explicit PromptRunner(const DecoderSetup& setup);
 
-  /// The session of the prompts' graph, which may be the steps' graph too.
+  /// The session that runs prompts. If the export has one decoder graph, it runs the steps too.
   const DecoderSession& decoder() const { return decoder_; }
 
   /// Returns the request's inputs together with the encoder's outputs.
   Tensors encode(const Sequence& sequence) const;
 
-  /// Runs the tokens on the result of `encode`. The state is that for the first step, by the name
-  /// of the step's input.
+  /// Runs the sequence's tokens, given the result of `encode`. Returns the logits, and the KV cache
+  /// and other state for the first decoding step, under the names of that step's inputs.
   DecoderOutputs run(const Sequence& sequence, const Tensors& encoded) const;
 
   /// Adds the lanes, nodes and messages of this runner's sessions to a report.

@@ -13,10 +13,10 @@
 namespace shapelane {
 
 /// Runs the scheduler's batches on the executor. A *job* is a validated request with its batch size
-/// and bucket. `BatchRunner` pads and stacks the requests, and
-/// splits the outputs. Unless the graph analysis proves that batching keeps the answers,
-/// `BatchVerifier` compares some requests with the same requests run alone. With sequence packing,
-/// `RowRunner` takes the requests that it can pack instead. Thread-safe.
+/// and bucket. `BatchRunner` pads and stacks the requests, and splits the outputs. Unless the graph
+/// analysis proves that batching keeps the answers, `BatchVerifier` compares some requests with the
+/// same requests run alone. With sequence packing, `RowRunner` takes the requests that it can pack
+/// instead. Thread-safe.
 class BatchPipeline final : public BatchHandler {
  public:
   /// The setup and the executors must outlive the pipeline. `row_executors` is empty unless the

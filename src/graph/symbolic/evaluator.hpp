@@ -11,9 +11,10 @@
 
 namespace shapelane::symbolic {
 
-/// Computes single elements of a program's values, for one choice of the inputs' sizes. A pass can
-/// so learn what a part of a graph computes, however the exporter spelled it. Only moves, lookups
-/// and elementwise functions are covered, and anything else throws `Unsupported`.
+/// Interprets a `Program`, which is a graph lowered to primitive operations, for concrete input
+/// sizes and one tensor element at a time. Passes use it to recognize a subgraph, such as a GELU,
+/// by its results rather than by its nodes. It supports gathers, elementwise functions, and
+/// operations that only move data. Any other operation throws `Unsupported`.
 class Evaluator {
  public:
   /// One element of a value, by its row-major index.
@@ -21,7 +22,7 @@ class Evaluator {
     Ref value;
     std::int64_t index;
   };
-  /// Supplies the elements that are not to be computed, such as those of an input.
+  /// Supplies an element, such as an input's. If it returns nothing, the element is computed.
   using Given = std::function<std::optional<double>(Element)>;
 
   /// `reader` must outlive this. `sizes` has the size of each symbol.
@@ -31,10 +32,12 @@ class Evaluator {
   void set_sizes(std::vector<std::int64_t> sizes);
   std::int64_t size(const Expr& size) const;
 
-  /// Each float32 step is rounded to float32, so a cast to an integer gives what the model gives.
+  /// Returns the number that `element` holds. Each float32 operation is rounded to float32, so that
+  /// a later cast to an integer gives the same result as the model.
   double evaluate(Element element, const Given& given = {});
 
-  /// The operand's element that `element` is a copy of. Nothing if its operation is not a move.
+  /// Returns the operand's element that `element` is copied from. Returns nothing unless the
+  /// operation only moves data, as a reshape, a transpose, a slice or a concatenation does.
   std::optional<Element> moved_from(Element element);
   /// The element of an elementwise operation's `operand` that `element` is computed from.
   Element broadcast_from(Element element, std::size_t operand);

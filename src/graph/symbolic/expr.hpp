@@ -22,7 +22,8 @@ struct Unsupported {
 /// expression grows too large.
 class Expr {
  public:
-  /// No dimension is larger. ONNX's exporters write this number, or a larger one, for "to the end".
+  /// The largest size that a dimension can have. Exporters write this number, or a larger one, as
+  /// a slice's end to mean "to the end of the axis".
   static constexpr std::int64_t largest_size = INT32_MAX;
   /// `depends_on` distinguishes only this many symbols, and treats all later symbols as the same.
   static constexpr std::size_t distinct_symbols = 63;
@@ -31,7 +32,8 @@ class Expr {
 
   /// A dimension that is at least `least`.
   static Expr symbol(std::size_t id, std::int64_t least);
-  /// A size that is some unknown function of `a` and `b`. Equal arguments give equal results.
+  /// A size that is some unknown function of `a` and `b`. The same two arguments, in either
+  /// order, give equal results.
   static Expr function_of(const Expr& a, const Expr& b);
 
   std::optional<std::int64_t> constant() const {
@@ -46,7 +48,7 @@ class Expr {
   double lower() const;
   double upper() const;
 
-  /// True if it is known never to fall as `symbol` grows.
+  /// True if the expression is known to be non-decreasing in `symbol`.
   bool grows_with(std::size_t symbol) const;
 
   /// Its value for these sizes, by symbol. Nothing if it holds an unknown function, or overflows.

@@ -10,12 +10,13 @@ namespace shapelane::kernels {
 /// The lowest compute capability that the kernels run on.
 constexpr int min_kernel_capability = 80;
 
-/// The fused operators on one NVIDIA GPU. It chooses each kernel by the number of rows. The first
-/// run of an operator loads the kernels for every number of rows, so that no later request waits
-/// for the compiler. The calling thread must have the GPU's context current.
+/// Launches the CUDA kernels of the fused operators on one GPU. It chooses each matrix product's
+/// kernel by the number of input rows (M). An operator's first run loads its kernels for every M,
+/// so that no later request waits for the compiler. The GPU's context must be current on the
+/// calling thread.
 class CudaKernels final : public Kernels {
  public:
-  /// `library` must outlive this. Tests may set `forced` to give every product that kernel.
+  /// `library` must outlive this. Tests may set `forced` to use one kernel for every M.
   CudaKernels(const KernelLibrary& library, GpuTraits gpu,
               std::optional<ProductKernel> forced = std::nullopt)
       : library_(library), gpu_(gpu), forced_(forced) {}
