@@ -52,11 +52,9 @@ void work(const std::filesystem::path& build, std::string_view side) {
   std::fwrite(firsts.data(), sizeof(float), firsts.size(), stdout);
 }
 
-std::string_view child_side;
-
 bool all(const std::filesystem::path& build) {
-  if (!child_side.empty()) {
-    work(build, child_side);
+  if (!words_after_build.empty()) {
+    work(build, words_after_build.front());
     return true;
   }
   announce("cpu");
@@ -90,6 +88,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::child_side = count > 2 ? words[2] : "";
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

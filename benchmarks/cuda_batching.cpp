@@ -113,15 +113,13 @@ bool measure(const std::filesystem::path& build, const Case& test) {
   return met;
 }
 
-std::vector<std::string_view> chosen;
-
 bool all(const std::filesystem::path& build) {
   if (!announce("cuda")) {
     return true;
   }
   bool met = true;
   for (const Case& test : cases) {
-    if (chosen.empty() || std::ranges::count(chosen, test.model) > 0) {
+    if (is_chosen(test.model)) {
       met &= measure(build, test);
     }
   }
@@ -132,6 +130,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::chosen.assign(words + std::min(count, 2), words + count);
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

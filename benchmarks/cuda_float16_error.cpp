@@ -90,23 +90,15 @@ bool measure(const std::filesystem::path& build, const std::string& name) {
   return compare("  with BERT's ids", model, traffic_for(model, build)) && met;
 }
 
-std::vector<std::string> exports;
-
 bool all(const std::filesystem::path& build) {
   if (!announce("cuda") || !announce_zoo(build)) {
     return true;
-  }
-  if (exports.empty()) {
-    exports.emplace_back("bert-base-optimum");
-    for (const std::string_view name : zoo_text_models) {
-      exports.push_back(fmt::format("{}-optimum", name));
-    }
   }
   fmt::print("{:<20}{:>25}{:>18}{:>11}{:>8}\n{:<20}{:>9}{:>9}{:>7}{:>9}{:>9}{:>11}{:>8}\n", "",
              "largest difference", "median", "lowest", "changed", "", "TF32", "float16", "ratio",
              "TF32", "float16", "cosine", "labels");
   bool met = true;
-  for (const std::string& name : exports) {
+  for (const std::string& name : chosen_exports("bert-base")) {
     met &= measure(build, name);
   }
   return met;
@@ -116,6 +108,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::exports.assign(words + std::min(count, 2), words + count);
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

@@ -17,11 +17,10 @@ constexpr int heads = 12;
 /// The microseconds that one call of `enqueue` takes on the GPU, at best.
 double time_of(const cuda::Gpu& gpu, const std::function<void(void*)>& enqueue) {
   constexpr int repeats = 30;
-  constexpr int thread_local_capture = 1;
   const cuda::Driver& driver = cuda::driver();
   const cuda::Handle stream = gpu.create_stream();
   enqueue(stream.get());
-  driver.begin_capture(stream.get(), thread_local_capture);
+  driver.begin_capture(stream.get(), cuda::Driver::thread_local_capture);
   for (int i = 0; i < repeats; ++i) {
     enqueue(stream.get());
   }

@@ -146,20 +146,12 @@ bool measure(const std::filesystem::path& build, const std::string& name) {
   return measure_submit(model, plain, requests) && met;
 }
 
-std::vector<std::string> exports;
-
 bool all(const std::filesystem::path& build) {
   if (!announce("cuda") || !announce_zoo(build)) {
     return true;
   }
-  if (exports.empty()) {
-    for (const std::string_view name : zoo_text_models) {
-      exports.push_back(fmt::format("{}-optimum", name));
-    }
-    exports.emplace_back("resnet50-optimum");
-  }
   bool met = true;
-  for (const std::string& name : exports) {
+  for (const std::string& name : chosen_exports("resnet50")) {
     met &= measure(build, name);
   }
   return met;
@@ -169,6 +161,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::exports.assign(words + std::min(count, 2), words + count);
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

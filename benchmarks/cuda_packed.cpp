@@ -201,26 +201,21 @@ bool measure_python(const fs::path& build) {
   return report("map from Python, submit from C++", native, mapped, 2 * mapped >= native);
 }
 
-std::vector<std::string_view> parts;
-
 bool all(const fs::path& build) {
   if (!announce("cuda") || !announce_zoo(build)) {
     return true;
   }
-  const auto skips = [](std::string_view part) {
-    return !parts.empty() && std::ranges::count(parts, part) == 0;
-  };
   fmt::print("{:<48}{:>10}{:>10}\n", "requests a second, and their baseline", "baseline",
              "float16");
-  bool met = skips("minilm") ||
+  bool met = !is_chosen("minilm") ||
              beside_packed_peer(build, {"zoo/minilm-optimum", "zoo/minilm-dynamo", "models/minilm"},
                                 {"384", "6"}, 1.3);
-  met &= skips("bert-base") ||
+  met &= !is_chosen("bert-base") ||
          beside_packed_peer(build, {"zoo/bert-base-optimum"}, {"768", "12"}, 1.1);
-  met &= skips("zoo") || beside_float32(build);
-  met &= skips("vit") || beside_torch_compile(build);
-  met &= skips("latency") || measure_latency(build);
-  met &= skips("python") || measure_python(build);
+  met &= !is_chosen("zoo") || beside_float32(build);
+  met &= !is_chosen("vit") || beside_torch_compile(build);
+  met &= !is_chosen("latency") || measure_latency(build);
+  met &= !is_chosen("python") || measure_python(build);
   return met;
 }
 
@@ -229,7 +224,6 @@ bool all(const fs::path& build) {
 
 int main(int count, char** words) {
   using namespace shapelane::benchmark;
-  parts.assign(words + std::min(count, 2), words + count);
   const bool is_child = count == 2 && std::string_view(words[1]).ends_with("start");
   return run(count, words, is_child ? start_and_answer : all);
 }

@@ -40,9 +40,18 @@ inline bool announce(std::string_view provider) {
   return true;
 }
 
+/// The command line's words after the build folder, which `run` sets.
+inline std::vector<std::string> words_after_build;
+
+/// True if the command line names this part of the benchmark, or names no part.
+inline bool is_chosen(std::string_view part) {
+  return words_after_build.empty() || std::ranges::count(words_after_build, part) > 0;
+}
+
 /// A benchmark's `main`. `body` gets the build folder, and returns whether its targets were met.
 inline int run(int count, char** words, bool (*body)(const std::filesystem::path& build)) noexcept {
   try {
+    words_after_build.assign(words + std::min(count, 2), words + count);
     return body(count > 1 ? words[1] : "build") ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

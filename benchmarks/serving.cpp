@@ -151,13 +151,11 @@ bool keeps_memory(const std::filesystem::path& build, const Workload& work, std:
   return met;
 }
 
-std::string_view only_part;
-
 bool all(const std::filesystem::path& build) {
   announce("cpu");
   const Workload texts = minilm(build);
-  bool met = only_part == "memory" || keeps_throughput(build, texts);
-  if (only_part != "throughput") {
+  bool met = !is_chosen("throughput") || keeps_throughput(build, texts);
+  if (is_chosen("memory")) {
     met = keeps_memory(build, texts, "MiniLM") && met;
     met = keeps_memory(build, negate(build), "negate") && met;
   }
@@ -168,6 +166,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::only_part = count > 2 ? words[2] : "";
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

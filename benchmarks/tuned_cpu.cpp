@@ -96,8 +96,6 @@ bool measure(const fs::path& build, std::string_view model) {
   return met;
 }
 
-std::vector<std::string> words_after_build;
-
 bool all(const fs::path& build) {
   const std::vector<std::string>& words = words_after_build;
   if (words.size() == 3) {
@@ -108,7 +106,7 @@ bool all(const fs::path& build) {
   announce("cpu");
   bool met = true;
   for (const std::string_view model : models) {
-    if (words.empty() || words[0] == model) {
+    if (is_chosen(model)) {
       met &= measure(build, model);
     }
   }
@@ -119,6 +117,5 @@ bool all(const fs::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::words_after_build.assign(words + std::min(count, 2), words + count);
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

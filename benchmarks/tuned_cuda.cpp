@@ -79,8 +79,6 @@ bool latency(const Plan& plan, const PlainOrt& plain) {
   return met;
 }
 
-std::string_view chosen;
-
 bool all(const std::filesystem::path& build) {
   if (!announce("cuda")) {
     return true;
@@ -88,11 +86,11 @@ bool all(const std::filesystem::path& build) {
   const std::vector<Tensors> traffic = read_traffic(build / "models/traffic/paragraphs.txt");
   const PlainOrt plain(Model(build / "models/minilm/model.onnx"), 0);
   bool met = true;
-  if (chosen != "latency") {
+  if (is_chosen("throughput")) {
     met &= throughput(build, tuned(build, "throughput", half_of(traffic, 0)), plain,
                       half_of(traffic, 1));
   }
-  if (chosen != "throughput") {
+  if (is_chosen("latency")) {
     met &= latency(tuned(build, "latency", half_of(traffic, 0)), plain);
   }
   return met;
@@ -102,6 +100,5 @@ bool all(const std::filesystem::path& build) {
 }  // namespace shapelane::benchmark
 
 int main(int count, char** words) {
-  shapelane::benchmark::chosen = count > 2 ? words[2] : "";
   return shapelane::benchmark::run(count, words, shapelane::benchmark::all);
 }

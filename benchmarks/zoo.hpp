@@ -16,6 +16,21 @@ inline bool announce_zoo(const std::filesystem::path& build) {
   return exists;
 }
 
+/// The exports that the command line names. Otherwise, Optimum's exports of the text models and of
+/// the model `extra`.
+inline std::vector<std::string> chosen_exports(std::string_view extra) {
+  if (!words_after_build.empty()) {
+    return words_after_build;
+  }
+  std::vector<std::string> exports;
+  exports.reserve(zoo_text_models.size() + 1);
+  for (const std::string_view name : zoo_text_models) {
+    exports.push_back(fmt::format("{}-optimum", name));
+  }
+  exports.push_back(fmt::format("{}-optimum", extra));
+  return exports;
+}
+
 /// The traffic in BERT's vocabulary, which every model gets so that its lengths are the same.
 constexpr const char* common_traffic = "models/traffic/paragraphs.txt";
 

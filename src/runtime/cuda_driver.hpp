@@ -59,6 +59,7 @@ struct Driver {
   Call<void*, void*> record_event{"cuEventRecord"};
   Call<void*, void*, unsigned> wait_for_event{"cuStreamWaitEvent"};
 
+  static constexpr int thread_local_capture = 1;  // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
   Call<void*, int> begin_capture{"cuStreamBeginCapture_v2"};
   Call<void*, void**> end_capture{"cuStreamEndCapture"};
   Call<void*, void**, std::size_t*> graph_nodes{"cuGraphGetNodes"};

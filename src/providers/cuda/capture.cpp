@@ -10,10 +10,9 @@
 namespace shapelane::cuda {
 namespace {
 
-constexpr int thread_local_capture = 1;  // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-constexpr int copy_node = 1;             // CU_GRAPH_NODE_TYPE_MEMCPY
-constexpr int host_node = 3;             // CU_GRAPH_NODE_TYPE_HOST
-constexpr int host_memory = 1;           // CU_MEMORYTYPE_HOST
+constexpr int copy_node = 1;    // CU_GRAPH_NODE_TYPE_MEMCPY
+constexpr int host_node = 3;    // CU_GRAPH_NODE_TYPE_HOST
+constexpr int host_memory = 1;  // CU_MEMORYTYPE_HOST
 
 /// Has the layout of CUDA_MEMCPY3D. Only the two memory types are read.
 struct CopyParameters {
@@ -60,7 +59,7 @@ Handle capture(const Streams& streams, const std::function<void()>& enqueue) {
   std::exception_ptr failure;
   {
     const auto lock = exclude_captures();
-    driver().begin_capture(streams.work(), thread_local_capture);
+    driver().begin_capture(streams.work(), Driver::thread_local_capture);
     try {
       enqueue();
     } catch (...) {
