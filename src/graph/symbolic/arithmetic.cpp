@@ -69,24 +69,7 @@ std::optional<double> evaluate_real(const Elementwise& operation, DataType type,
         operation.function == Function::cast && holds_sizes(type) && std::abs(a) < 0x1p31;
     return truncates ? std::optional(std::trunc(a)) : std::nullopt;
   }
-  switch (operation.function) {
-    case Function::add:
-      return a + b;
-    case Function::subtract:
-      return a - b;
-    case Function::multiply:
-      return a * b;
-    case Function::divide:
-      return a / b;
-    case Function::power:
-      return std::pow(a, b);
-    case Function::increasing:
-      return operation.curve(a);
-    case Function::cast:
-      return a;
-    default:
-      return std::nullopt;
-  }
+  return apply_arithmetic(operation, a, b);
 }
 
 std::optional<double> to_real(const Scalar& scalar) {
@@ -175,6 +158,27 @@ std::optional<Ramp> evaluate_ramps(Function function, std::size_t rank, Ref left
 }
 
 }  // namespace
+
+std::optional<double> apply_arithmetic(const Elementwise& operation, double a, double b) {
+  switch (operation.function) {
+    case Function::add:
+      return a + b;
+    case Function::subtract:
+      return a - b;
+    case Function::multiply:
+      return a * b;
+    case Function::divide:
+      return a / b;
+    case Function::power:
+      return std::pow(a, b);
+    case Function::increasing:
+      return operation.curve(a);
+    case Function::cast:
+      return a;
+    default:
+      return std::nullopt;
+  }
+}
 
 Ref Builder::elementwise(Elementwise operation, DataType type, std::vector<Ref> operands) {
   Dims dims = operands.at(0)->dims;

@@ -74,6 +74,10 @@ std::optional<Shape> small_shape(const Dims& dims);
 /// The elements of a known value, after `Rearrange` by `axes` to `shape`.
 std::vector<Scalar> rearranged_elements(Ref known, const AxisMap& axes, const Shape& shape);
 
+/// Applies a sum, difference, product, quotient, power, cast or increasing function to real
+/// numbers. Returns nothing for any other operation.
+std::optional<double> apply_arithmetic(const Elementwise& operation, double a, double b);
+
 /// The value as a ramp, if it is a ramp or a known tensor of that form.
 std::optional<Ramp> as_ramp(Ref value);
 

@@ -8,6 +8,7 @@
 
 #include "base/limits.hpp"
 #include "graph/attributes.hpp"
+#include "graph/symbolic/builder.hpp"
 #include "tensor/elements.hpp"
 
 namespace shapelane::symbolic {
@@ -37,31 +38,20 @@ double apply_by_operator(Ref value, double x) {
 
 double apply_to_numbers(Ref value, double a, double b) {
   const Elementwise& step = *value->as<Elementwise>();
+  if (const std::optional<double> result = apply_arithmetic(step, a, b)) {
+    return *result;
+  }
   switch (step.function) {
-    case Function::add:
-      return a + b;
-    case Function::subtract:
-      return a - b;
-    case Function::multiply:
-      return a * b;
-    case Function::divide:
-      return a / b;
     case Function::minimum:
       return std::min(a, b);
     case Function::maximum:
       return std::max(a, b);
-    case Function::power:
-      return std::pow(a, b);
     case Function::equal:
       return a == b ? 1 : 0;
     case Function::less:
       return a < b ? 1 : 0;
-    case Function::cast:
-      return a;
     case Function::absolute:
       return std::abs(a);
-    case Function::increasing:
-      return step.curve(a);
     default:
       return apply_by_operator(value, a);
   }
