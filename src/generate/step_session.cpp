@@ -87,7 +87,7 @@ std::variant<std::unique_ptr<StepSession>, std::string> StepSession::open(
   candidates.resize(*usable + 1);
   Candidate& chosen = candidates.back();
   if (chosen.backend->ragged_row_tokens(chosen.settings) == 0) {
-    return "the GPU's compute capability is below 8.0";
+    return why_no_fused_operators;
   }
   if (chosen.settings.options.contains("device_ids")) {
     return "device_ids is set, and the cache would be on one GPU";

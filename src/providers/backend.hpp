@@ -70,6 +70,9 @@ struct Backend {
   std::int64_t (*ragged_row_tokens)(const Settings& settings){};
 };
 
+/// The reason to report when `Backend::ragged_row_tokens` returns 0.
+constexpr const char* why_no_fused_operators = "the GPU's compute capability is below 8.0";
+
 /// The ONNX Runtime builds that `load_ort` should prefer for this backend. Empty if it names no
 /// build, or if the user has chosen its plugin.
 std::vector<std::string_view> runtimes_for(const Backend& backend);

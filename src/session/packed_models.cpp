@@ -261,9 +261,8 @@ std::vector<PackedModel> ragged_models_for(const Setup& setup, const Backend& ba
     return {};
   }
   const std::int64_t tokens = backend.ragged_row_tokens(settings);
-  auto [finding, models] =
-      tokens > 0 ? pack_ragged_model(setup, tokens)
-                 : PackingResult{{.reason = "the GPU's compute capability is below 8.0"}, {}};
+  auto [finding, models] = tokens > 0 ? pack_ragged_model(setup, tokens)
+                                      : PackingResult{{.reason = why_no_fused_operators}, {}};
   if (models.empty()) {
     setup.diagnostics.note(fmt::format("requests are not packed{}, because {}",
                                        setup.packed.empty() ? "" : " into ragged rows",
