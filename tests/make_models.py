@@ -3,6 +3,7 @@
 Usage: python tests/make_models.py FOLDER
 """
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 from building import FLOAT, INT64, declare, graph, model, node
 from encoders import ENCODERS
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from traps import TRAPS
 
 ODD_NAMES = [
@@ -313,10 +314,27 @@ MODELS = {
 MODELS["around_custom_op"].graph.value_info.extend(declare({"more": ["N", "L"]}))
 
 
+def write_loud_decoder(folder):
+    """A copy of the tiny Mistral, in which only the id 63 gives queries too large for float16."""
+    shutil.copytree(Path(__file__).parent / "exports/mistral-optimum", folder, dirs_exist_ok=True)
+    proto = onnx.load(folder / "model.onnx")
+    weights = {each.name: each for each in proto.graph.initializer}
+    read = [weights[name] for each in proto.graph.node for name in each.input if name in weights]
+    tensors = [each for each in read if len(each.dims) == 2][:2]
+    embeddings, queries = (numpy_helper.to_array(each).copy() for each in tensors)
+    embeddings[:, 0] = 0
+    embeddings[63] = np.eye(1, embeddings.shape[1])
+    queries[0] = 5e4
+    for tensor, values in zip(tensors, (embeddings, queries), strict=True):
+        tensor.raw_data = values.tobytes()
+    onnx.save(proto, folder / "model.onnx")
+
+
 def main(folder):
     (folder / "external").mkdir(parents=True, exist_ok=True)
     for name, proto in (MODELS | ENCODERS).items():
         onnx.save(proto, folder / f"{name}.onnx")
+    write_loud_decoder(folder / "loud_decoder")
     # Saving appends to a weights file that exists.
     (folder / "external/weights.bin").unlink(missing_ok=True)
     onnx.save(

@@ -45,9 +45,8 @@ Generator float32_generator(const std::string& name) {
 
 /// Random weights often give two tokens nearly equal logits. So one stream may part from float32,
 /// by choosing the token that float32 ranks second.
-void expect_float32_tokens(const Generator& generator, const std::string& name,
+void expect_float32_tokens(const Generator& generator, const Generator& reference,
                            const std::vector<Tensors>& requests) {
-  const Generator reference = float32_generator(name);
   const TokenLists actual = answers_of(generator, requests);
   const TokenLists expected = answers_of(reference, requests);
   int parted = 0;
@@ -70,7 +69,7 @@ TEST_F(PagedDecoder, GreedyTokensAreThoseOfFloat32) {
     SCOPED_TRACE(name);
     const Generator generator(tiny_generator(name), in_float16());
     const std::vector<Tensors> requests = requests_to(name, {3, 9, 30, 1, 17});
-    expect_float32_tokens(generator, name, requests);
+    expect_float32_tokens(generator, float32_generator(name), requests);
     const Report report = generator.report();
     EXPECT_TRUE(report.packed);
     EXPECT_THAT(report.warnings, IsEmpty());
@@ -81,7 +80,7 @@ TEST_F(PagedDecoder, GreedyTokensAreThoseOfFloat32) {
 TEST_F(PagedDecoder, PromptsCrossPagesRowsAndTheSlidingWindow) {
   const Generator generator(tiny_generator("mistral"), in_float16());
   const std::vector<Tensors> requests = requests_to("mistral", {60, 140, 125, 133, 141, 63});
-  expect_float32_tokens(generator, "mistral", requests);
+  expect_float32_tokens(generator, float32_generator("mistral"), requests);
   EXPECT_THAT(generator.report().warnings, IsEmpty());
 }
 
@@ -103,19 +102,45 @@ TEST_F(PagedDecoder, StreamsWaitForPagesAndOneThatNeverFitsMovesToTheHost) {
   const Generator generator(tiny_generator("mistral"), in_float16(),
                             {.memory_budget = ByteSize{std::uint64_t{2} * 64 * 128}});
   std::vector<Tensors> requests = requests_to("mistral", {60, 9, 58, 3, 17});
-  expect_float32_tokens(generator, "mistral", requests);
+  expect_float32_tokens(generator, float32_generator("mistral"), requests);
   EXPECT_THAT(generator.report().warnings, IsEmpty());
   requests = requests_to("mistral", {125, 3});
-  expect_float32_tokens(generator, "mistral", requests);
+  expect_float32_tokens(generator, float32_generator("mistral"), requests);
   EXPECT_THAT(generator.report().warnings,
               ElementsAre(HasSubstr("outgrew the KV cache on the GPU")));
+}
+
+/// The four prompts do not fit one row, so the last prompt overflows in a chunk that does not end
+/// it.
+TEST_F(PagedDecoder, AnOverflowInAPromptMovesToTheHostAndLeavesThePagesUsable) {
+  const fs::path folder = build_folder() / "test-models/loud_decoder";
+  const Generator generator(folder, in_float16());
+  const Generator reference(folder, {.providers = {Cpu{.threads = 1}}});
+  const StreamOptions quiet = {.max_tokens = 4, .suppressed_tokens = std::vector<std::int64_t>{63}};
+  std::vector<Tensors> requests = requests_to("mistral", {140, 141, 142, 143});
+  requests.back().at("input_ids").values<std::int64_t>()[1] = 63;
+  EXPECT_EQ(answers_of(generator, requests, quiet).back(),
+            answers_of(reference, requests, quiet).back());
+  EXPECT_THAT(generator.report().warnings, ElementsAre(HasSubstr("overflowed float16")));
+
+  const auto runs_in_float32 = [&] {
+    std::uint64_t count = 0;
+    for (const Report::Lane& lane : generator.report().lanes) {
+      count += lane.shapes.starts_with("float32") ? lane.executions : 0;
+    }
+    return count;
+  };
+  const std::uint64_t before = runs_in_float32();
+  EXPECT_GT(before, 0);
+  answers_of(generator, requests_to("mistral", {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}), quiet);
+  EXPECT_EQ(runs_in_float32(), before);
 }
 
 TEST_F(PagedDecoder, AMaskedSourceMovesToTheHost) {
   const Generator generator(tiny_generator("mt5"), in_float16());
   std::vector<Tensors> requests = requests_to("mt5", {4, 6});
   requests[0]["attention_mask"] = Tensor({1, 4}, std::vector<std::int64_t>{1, 0, 1, 1});
-  expect_float32_tokens(generator, "mt5", requests);
+  expect_float32_tokens(generator, float32_generator("mt5"), requests);
   EXPECT_THAT(generator.report().warnings,
               ElementsAre(HasSubstr("masks some of its encoder's tokens")));
 }
@@ -123,7 +148,7 @@ TEST_F(PagedDecoder, AMaskedSourceMovesToTheHost) {
 TEST_F(PagedDecoder, AnExportThatIsNotRecognisedStillGeneratesAndSaysWhy) {
   const Generator generator(tiny_generator("llama"), in_float16());
   const std::vector<Tensors> requests = requests_to("llama", {3, 8});
-  expect_float32_tokens(generator, "llama", requests);
+  expect_float32_tokens(generator, float32_generator("llama"), requests);
   EXPECT_THAT(generator.report().warnings, Contains(HasSubstr("not a multiple of 8")));
 }
 
