@@ -134,15 +134,26 @@ void require_known_inputs(const GenerativeModel& model) {
   }
 }
 
+Model running_in_turns(const Model& model) {
+  Model::Impl copy = model.impl();
+  copy.runs_in_turns = true;
+  return Model::Impl::wrap(std::move(copy));
+}
+
 GenerativeModel read_export(const ExportFiles& files) {
-  const Model file(files.decoder);
+  Model file(files.decoder);
   const bool is_merged = passes::select_branch(file.impl().ir, true).has_value();
   const bool shares_graph = !is_merged && files.decoder_with_past.empty();
+  if (!shares_graph || !files.encoder.empty()) {
+    file = running_in_turns(file);
+  }
   const SourceGraph prompt = read_decoder(file, false);
   const SourceGraph step =
-      shares_graph ? prompt : read_decoder(is_merged ? file : Model(files.decoder_with_past), true);
+      shares_graph
+          ? prompt
+          : read_decoder(is_merged ? file : running_in_turns(Model(files.decoder_with_past)), true);
   const std::optional<Model> encoder =
-      files.encoder.empty() ? std::nullopt : std::optional(Model(files.encoder));
+      files.encoder.empty() ? std::nullopt : std::optional(running_in_turns(Model(files.encoder)));
   const std::vector<TensorInfo> sources = encoder_inputs(encoder, prompt.signature);
 
   GenerativeModel model{.encoder = encoder,

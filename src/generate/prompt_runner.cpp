@@ -6,6 +6,9 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "graph/passes/passes.hpp"
+#include "model/model.hpp"
+#include "model/rewrite.hpp"
 
 namespace shapelane::generation {
 namespace {
@@ -16,6 +19,17 @@ void add_new_messages(const std::vector<std::string>& messages, std::vector<std:
       list.push_back(message);
     }
   }
+}
+
+/// ONNX Runtime's fused attention for the CPU works in blocks that stay in the processor's cache.
+/// That matters for an encoder's long inputs, such as Whisper's 1,500 frames.
+Model with_fused_attention(const Model& encoder) {
+  // The fusion relies on constants, which a request could replace through an optional input.
+  if (std::ranges::any_of(encoder.inputs(), &TensorInfo::optional)) {
+    return encoder;
+  }
+  const auto fused = try_pass(passes::fuse_attention, encoder, encoder.impl().ir);
+  return fused ? with_extended_graph(encoder, *fused) : encoder;
 }
 
 }  // namespace
@@ -42,7 +56,9 @@ PromptRunner::PromptRunner(const DecoderSetup& setup)
     : model_(setup.model),
       decoder_(model_.prompt, inner_options(setup.session, !model_.step || model_.shares_graph())) {
   if (model_.encoder) {
-    encoder_.emplace(*model_.encoder, inner_options(setup.session, false));
+    const bool on_cpu = decoder_.session().report().provider == "cpu";
+    encoder_.emplace(on_cpu ? with_fused_attention(*model_.encoder) : *model_.encoder,
+                     inner_options(setup.session, false));
   }
 }
 

@@ -40,6 +40,8 @@ struct Model::Impl {
   std::string display_name{};              ///< How messages refer to the model.
   /// True if the graph extends the one in `file`, so that the file alone is not this model.
   bool extends_file{};
+  /// True for one of several graphs that run in turn, such as a generator's encoder and decoder.
+  bool runs_in_turns{};
   /// For a model that is derived from another: the name here of each of the original's inputs.
   /// Empty for a model that the user loaded.
   std::vector<std::string> feed_names{};

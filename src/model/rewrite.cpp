@@ -75,6 +75,7 @@ Model with_graph(const Model& model, const ir::Model& graph, std::vector<std::st
   const Model::Impl& source = model.impl();
   return Model::Impl::parse(ir::write_onnx(graph), {.weights_folder = source.weights_folder,
                                                     .display_name = source.display_name,
+                                                    .runs_in_turns = source.runs_in_turns,
                                                     .feed_names = std::move(feed_names),
                                                     .onnx_file = source.onnx_file,
                                                     .external_files = source.external_files});

@@ -6,6 +6,7 @@
 
 #include "base/os.hpp"
 #include "base/text.hpp"
+#include "model/model.hpp"
 #include "providers/backend.hpp"
 #include "providers/lane_stats.hpp"
 #include "providers/ort_config.hpp"
@@ -62,7 +63,12 @@ void apply(const Setup& /*setup*/, const Settings& settings, Ort::SessionOptions
 }
 
 Ort::SessionOptions options_for(const OrtSessionConfig& config, const Settings& settings) {
-  Ort::SessionOptions options = session_options(config, settings.raw);
+  OptionMap raw = settings.raw;
+  if (config.model.impl().runs_in_turns) {
+    // Each session has its own threads. Idle ones that spin would take cores from the next session.
+    raw.emplace("session.force_spinning_stop", "1");
+  }
+  Ort::SessionOptions options = session_options(config, raw);
   add_cpu_options(settings, options);
   return options;
 }

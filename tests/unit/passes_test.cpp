@@ -1,7 +1,9 @@
 #include "graph/passes/passes.hpp"
 
+#include <numeric>
 #include <set>
 
+#include "baseline/measure.hpp"
 #include "exports.hpp"
 #include "graph/symbolic/inference.hpp"
 #include "model/model.hpp"
@@ -60,6 +62,21 @@ TEST(Passes, AttentionAndResidualNormsAreFusedInEveryExport) {
       EXPECT_EQ(count_nodes(fused, "SkipLayerNormalization"), architecture == "wav2vec2" ? 5 : 4);
       expect_same_answers(model, fused);
     }
+  }
+}
+
+TEST(Passes, AttentionIsFusedInTheEncodersOfGenerators) {
+  const Tensors audio = {{"input_features", synthetic_tensor(DataType::float32, {3, 4, 16}, 0)}};
+  Tensors text = {{"input_ids", Tensor(DataType::int64, {3, 7})}};
+  const std::span<std::int64_t> ids = text.at("input_ids").values<std::int64_t>();
+  std::iota(ids.begin(), ids.end(), 3);
+  for (const std::string name : {"whisper", "t5", "mt5"}) {
+    SCOPED_TRACE(name);
+    const Model model(tiny_generator(name) / "encoder_model.onnx");
+    ir::ConstantReader reader({});
+    const ir::Model fused = passes::fuse_attention(model.impl().ir, reader).value();
+    EXPECT_EQ(count_nodes(fused, "MultiHeadAttention"), 1);
+    expect_same_answers(model, fused, name == "whisper" ? audio : text);
   }
 }
 
