@@ -76,6 +76,7 @@ class PlainLoop:
             source = dict(request)
             if "input_ids" in source:
                 source["attention_mask"] = np.ones_like(source["input_ids"])
+            if "attention_mask" in source:
                 values["encoder_attention_mask"] = source["attention_mask"]
             values["encoder_hidden_states"] = self.encoder.run(source)["last_hidden_state"]
         new = list(start) if self.encoder else request["input_ids"][0].tolist()

@@ -17,6 +17,8 @@ SETTINGS = {
     "gpt2": {},
     "t5": {"start": [0]},
     "whisper": {"start": [1], "suppressed_first": [END]},
+    # Its encoder's output is shorter than its mask.
+    "speech2text": {"start": [1]},
 }
 
 
@@ -35,6 +37,9 @@ def requests_for(name, count):
     rng = np.random.default_rng(0)
     if name == "whisper":
         return [{"input_features": rng.normal(0, 3, (1, 4, 16)).astype("f4")} for _ in range(count)]
+    if name == "speech2text":
+        clips = [rng.normal(0, 3, (1, n, 4)).astype("f4") for n in rng.integers(8, 40, count)]
+        return [{"input_features": x, "attention_mask": np.ones(x.shape[:2], int)} for x in clips]
     return [{"input_ids": rng.integers(3, 64, (1, rng.integers(1, 20)))} for _ in range(count)]
 
 

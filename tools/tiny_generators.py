@@ -40,7 +40,7 @@ T5 = COMMON | {
     "decoder_start_token_id": 0,
 }
 MT5 = T5 | {"d_kv": 8, "num_decoder_layers": 1}
-WHISPER = COMMON | {
+SPEECH = COMMON | {
     "encoder_layers": 1,
     "decoder_layers": 1,
     "d_model": 16,
@@ -48,12 +48,11 @@ WHISPER = COMMON | {
     "decoder_attention_heads": 2,
     "encoder_ffn_dim": 16,
     "decoder_ffn_dim": 16,
-    "num_mel_bins": 4,
-    "max_source_positions": 8,
     "max_target_positions": 32,
     "decoder_start_token_id": 1,
-    "begin_suppress_tokens": [2],
 }
+WHISPER = SPEECH | {"num_mel_bins": 4, "max_source_positions": 8, "begin_suppress_tokens": [2]}
+SPEECH2TEXT = SPEECH | {"input_feat_per_channel": 4, "conv_channels": 8, "max_source_positions": 32}
 
 SPLIT = ("encoder_model", "decoder_model", "decoder_with_past_model")
 MERGED = ("encoder_model", "decoder_model_merged")
@@ -66,6 +65,7 @@ ARCHITECTURES: dict[str, tuple[str, dict[str, Any], str, tuple[str, ...]]] = {
     "mistral": ("mistral", MISTRAL, CAUSAL_TEXT, ("model",)),
     "mt5": ("mt5", MT5, TEXT_TO_TEXT, MERGED),
     "whisper": ("whisper", WHISPER, SPEECH_TO_TEXT, SPLIT),
+    "speech2text": ("speech_to_text", SPEECH2TEXT, SPEECH_TO_TEXT, MERGED),
 }
 
 

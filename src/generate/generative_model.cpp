@@ -22,8 +22,23 @@ struct SourceGraph {
   DecoderSignature signature;
 };
 
-SourceGraph read_decoder(const Model& file, bool with_past) {
+/// An encoder of audio or images shortens its input. Optimum still gives the length of its mask and
+/// the length of its output one name, which would claim that they are equal.
+void rename_mask_length(ir::Graph& decoder) {
+  for (ir::ValueInfo& input : decoder.inputs) {
+    if (input.name == "encoder_attention_mask" && input.shape && input.shape->size() == 2 &&
+        !input.shape->back().size) {
+      input.shape->back().name = "encoder_mask_length";
+      input.encoded = {};
+    }
+  }
+}
+
+SourceGraph read_decoder(const Model& file, bool with_past, const std::optional<Model>& encoder) {
   ir::Model graph = passes::select_branch(file.impl().ir, with_past).value_or(file.impl().ir);
+  if (encoder && !index_of(encoder->inputs(), "input_ids")) {
+    rename_mask_length(graph.graph);
+  }
   const std::vector<std::string> outputs = names_of(graph.graph.outputs);
   graph = passes::keep_outputs(std::move(graph), outputs);
   DecoderSignature signature =
@@ -147,13 +162,12 @@ GenerativeModel read_export(const ExportFiles& files) {
   if (!shares_graph || !files.encoder.empty()) {
     file = running_in_turns(file);
   }
-  const SourceGraph prompt = read_decoder(file, false);
-  const SourceGraph step =
-      shares_graph
-          ? prompt
-          : read_decoder(is_merged ? file : running_in_turns(Model(files.decoder_with_past)), true);
   const std::optional<Model> encoder =
       files.encoder.empty() ? std::nullopt : std::optional(running_in_turns(Model(files.encoder)));
+  const SourceGraph prompt = read_decoder(file, false, encoder);
+  const Model step_file =
+      shares_graph || is_merged ? file : running_in_turns(Model(files.decoder_with_past));
+  const SourceGraph step = shares_graph ? prompt : read_decoder(step_file, true, encoder);
   const std::vector<TensorInfo> sources = encoder_inputs(encoder, prompt.signature);
 
   GenerativeModel model{.encoder = encoder,
