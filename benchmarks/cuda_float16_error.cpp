@@ -82,12 +82,11 @@ bool compare(std::string_view name, const Model& model, const std::vector<Tensor
 
 bool measure(const std::filesystem::path& build, const std::string& name) {
   const Model model(build / "zoo" / name);
-  const auto own_traffic = std::filesystem::path("zoo") / name / "traffic.txt";
-  if (!std::filesystem::exists(build / own_traffic)) {
-    return compare(name, model, traffic_for(model, build));
-  }
-  const bool met = compare(name, model, traffic_for(model, build, own_traffic));
-  return compare("  with BERT's ids", model, traffic_for(model, build)) && met;
+  const std::filesystem::path file = own_traffic(build, name);
+  const bool met = compare(name, model, traffic_for(model, build, file));
+  return (file == common_traffic ||
+          compare("  with BERT's ids", model, traffic_for(model, build))) &&
+         met;
 }
 
 bool all(const std::filesystem::path& build) {

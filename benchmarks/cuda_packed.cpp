@@ -20,8 +20,18 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Seconds round(1);
-/// This only shows that the answers are the right ones. `cuda_float16_error` measures their error.
-constexpr double tolerance = 0.1;
+
+/// Requests whose answers are checked against float32 without TF32. The check only shows that the
+/// answers are the right ones. `cuda_float16_error` measures their error.
+struct Workload {
+  Workload(const Model& model, const std::vector<Tensors>& requests)
+      : load(PlainOrt(model, 0, {}, {{"use_tf32", "0"}}), requests),
+        tolerance(std::max(0.1, 2 * load.error_of(PlainOrt(model, 0)))) {}
+
+  CheckedLoad load;
+  /// 0.1, or twice the error of plain with TF32 for a model that amplifies rounding that much.
+  double tolerance;
+};
 
 SessionOptions in_float16() { return {.providers = {Cuda{}}, .precision = Precision::fp16}; }
 
@@ -33,13 +43,14 @@ bool report(std::string_view what, double baseline, double ours, bool met) {
 }
 
 /// The median requests/s of three rounds, or NaN if an answer is wrong or the session warns.
-double rate_of(const Session& session, CheckedLoad& load, Seconds warm_up = round / 2) {
+double rate_of(const Session& session, Workload& work, Seconds warm_up = round / 2) {
+  CheckedLoad& load = work.load;
   load.run(session, round / 10, 1);
   load.run(session, warm_up, timed_stride);
   std::vector<double> rates(3);
   std::ranges::generate(rates, [&] { return load.run(session, round, timed_stride); });
   const std::vector<std::string> warnings = session.report().warnings;
-  if (load.error() <= tolerance && warnings.empty()) {
+  if (load.error() <= work.tolerance && warnings.empty()) {
     return median(rates);
   }
   fmt::print("{:.0f} a second does not count: the error is {:.1e}, with {} warnings\n",
@@ -48,8 +59,8 @@ double rate_of(const Session& session, CheckedLoad& load, Seconds warm_up = roun
 }
 
 double float16_rate(const Model& model, const std::vector<Tensors>& requests) {
-  CheckedLoad load(PlainOrt(model, 0), requests);
-  return rate_of(Session(model, in_float16()), load);
+  Workload work(model, requests);
+  return rate_of(Session(model, in_float16()), work);
 }
 
 /// The numbers that a script in benchmarks/ prints.
@@ -110,12 +121,13 @@ bool beside_packed_peer(const fs::path& build, std::initializer_list<const char*
 bool beside_float32(const fs::path& build) {
   bool met = true;
   for (const std::string_view name : std::span(zoo_text_models).subspan(1)) {
-    const Model model(build / "zoo" / fmt::format("{}-optimum", name));
-    const std::vector<Tensors> requests = traffic_for(model, build);
-    CheckedLoad load(PlainOrt(model, 0), requests);
-    const double before = rate_of(Session(model, {.providers = {Cuda{}}}), load, 5 * round);
+    const std::string folder = fmt::format("{}-optimum", name);
+    const Model model(build / "zoo" / folder);
+    const std::vector<Tensors> requests = traffic_for(model, build, own_traffic(build, folder));
+    Workload work(model, requests);
+    const double before = rate_of(Session(model, {.providers = {Cuda{}}}), work, 5 * round);
     const Session session(model, in_float16());
-    const double ours = rate_of(session, load);
+    const double ours = rate_of(session, work);
     met &= report(fmt::format("{}, float32", name), before, ours,
                   ours >= 2 * before && session.report().packed);
   }
@@ -127,8 +139,8 @@ bool beside_torch_compile(const fs::path& build) {
       {"benchmarks/torch_peer.py", to_utf8(build), "vit", "fp16", "--seconds=1", "--bare"}, 1)[0];
   const Model model(build / "zoo/vit-optimum");
   const std::vector<Tensors> images = distinct_images();
-  CheckedLoad load(PlainOrt(model, 0), images);
-  const double ours = rate_of(Session(model, in_float16()), load, 5 * round);
+  Workload work(model, images);
+  const double ours = rate_of(Session(model, in_float16()), work, 5 * round);
   return report("vit, torch.compile", peer, ours, ours >= peer);
 }
 
@@ -178,8 +190,8 @@ bool measure_latency(const fs::path& build) {
                     times[1].median() * 1e3, times[1].median() <= times[0].median());
 
   const std::vector<Tensors> requests = traffic_for(model, build);
-  CheckedLoad load(PlainOrt(model, 0), requests);
-  const double tail = latency_under_load(session, requests, rate_of(session, load) / 2) * 1e3;
+  Workload work(model, requests);
+  const double tail = latency_under_load(session, requests, rate_of(session, work) / 2) * 1e3;
   met &= report("ms at p99 at half the peak rate, the limit", 5, tail, tail < 5);
 
   const TemporaryFolder scratch(build);

@@ -148,21 +148,34 @@ class CheckedLoad {
   /// failure.
   double error() const { return error_; }
 
+  /// The largest error of another plain session over all the requests, by the same measure.
+  double error_of(const PlainOrt& other) const {
+    double largest = 0;
+    for (std::size_t i = 0; i < requests_.size(); ++i) {
+      largest = std::max(largest, error_in(i, other.run(requests_[i]), 1));
+    }
+    return largest;
+  }
+
  private:
+  double error_in(std::size_t request, const Tensors& outputs, std::size_t stride) const {
+    const Tensor& answer = outputs.begin()->second;
+    if (answer.shape() != expected_[request].shape()) {
+      return HUGE_VAL;
+    }
+    const std::span<const float> got = answer.values<float>();
+    const std::span<const float> wanted = expected_[request].values<float>();
+    float largest = 0;
+    for (std::size_t i = (got.size() - 1) % stride; i < got.size(); i += stride) {
+      largest = std::isfinite(got[i]) ? std::max(largest, std::abs(got[i] - wanted[i])) : HUGE_VALF;
+    }
+    return largest / scales_[request];
+  }
+
   void check(std::size_t request, const Pending& ended) {
     double error = HUGE_VAL;
     try {
-      const Tensor answer = ended.get().begin()->second;
-      if (answer.shape() == expected_[request].shape()) {
-        const std::span<const float> got = answer.values<float>();
-        const std::span<const float> wanted = expected_[request].values<float>();
-        float largest = 0;
-        for (std::size_t i = (got.size() - 1) % stride_; i < got.size(); i += stride_) {
-          largest =
-              std::isfinite(got[i]) ? std::max(largest, std::abs(got[i] - wanted[i])) : HUGE_VALF;
-        }
-        error = largest / scales_[request];
-      }
+      error = error_in(request, ended.get(), stride_);
     } catch (const Error& failure) {
       if (std::isfinite(error_)) {
         fmt::print(stderr, "error: {}\n", failure.what());

@@ -31,8 +31,15 @@ inline std::vector<std::string> chosen_exports(std::string_view extra) {
   return exports;
 }
 
-/// The traffic in BERT's vocabulary, which every model gets so that its lengths are the same.
+/// The traffic in BERT's vocabulary, which gives every model the same lengths.
 constexpr const char* common_traffic = "models/traffic/paragraphs.txt";
+
+/// The file that holds the traffic in an export's own vocabulary, relative to the build folder.
+inline std::filesystem::path own_traffic(const std::filesystem::path& build,
+                                         const std::string& name) {
+  const auto file = std::filesystem::path("zoo") / name / "traffic.txt";
+  return std::filesystem::exists(build / file) ? file : common_traffic;
+}
 
 /// The traffic with only the inputs that `model` has.
 inline std::vector<Tensors> traffic_for(const Model& model, const std::filesystem::path& build,
