@@ -34,8 +34,9 @@ class Timings {
   double total_{};
 };
 
-/// Times each contender for `each` in total. The contenders take short turns, so that a change in
-/// the machine's speed affects them all alike. `progress` receives the fraction that is done.
+/// Times the contenders in short turns, so that a change in the machine's speed affects them all
+/// alike. It stops when the longest turns of all rounds add up to `each`. `progress` receives the
+/// fraction that is done.
 std::vector<Timings> time_in_turns(const std::vector<std::function<void()>>& contenders,
                                    Seconds each, const std::function<void(double)>& progress = {});
 

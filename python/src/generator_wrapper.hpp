@@ -38,8 +38,9 @@ class TokenQueue {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-/// Wraps a C++ `Generator`, as `SessionWrapper` wraps a `Session`. Where that class cancels queued
-/// requests, this one stops the running streams too, because they may run for minutes.
+/// Wraps a C++ `Generator` for the Python class of that name, and releases the GIL while it loads,
+/// submits or waits. Destroying it stops all streams, even the running ones, which could otherwise
+/// take minutes. The caller must hold the GIL, except for `shut_down_all`.
 class GeneratorWrapper {
  public:
   GeneratorWrapper(const std::filesystem::path& model, const SessionOptions& session,
@@ -48,9 +49,10 @@ class GeneratorWrapper {
   GeneratorWrapper& operator=(const GeneratorWrapper&) = delete;
   ~GeneratorWrapper() noexcept(false);
 
-  /// A model that only declares the inputs of a request.
+  /// Returns a `Model` that serves only to list the names and types of the inputs of `submit`.
   Model request_signature() const;
-  /// `tokens` may be null.
+  /// Starts one stream. Unless `tokens` is null, each token is also pushed there as it is
+  /// generated.
   Pending submit(const Tensors& inputs, StreamOptions options, const TokenQueue* tokens);
   Report report() const;
 

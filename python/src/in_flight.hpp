@@ -13,16 +13,18 @@
 
 namespace shapelane::python {
 
-/// The submitted requests that have not ended, so that they can all be awaited or cancelled. It
-/// must outlive those requests. Thread-safe, and needs no GIL.
+/// Tracks submitted requests until they end, so that they can all be awaited or cancelled. It must
+/// outlive those requests. Thread-safe, and needs no GIL.
 class InFlight {
  public:
-  /// Holds the requests until all of them have ended, so that only the last needs the lock.
+  /// Tracks the requests as one group, which is removed when all of them have ended. The lock is
+  /// thus taken twice for each group, and not for each request.
   void track(std::span<const Pending> requests);
 
   /// Waits up to `time`, and returns true if every request has ended.
   bool wait_for(Seconds time);
 
+  /// Returns the tracked requests. Some of them may already have ended.
   std::vector<Pending> snapshot();
 
  private:

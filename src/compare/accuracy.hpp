@@ -8,18 +8,22 @@
 
 namespace shapelane {
 
-/// True if `expected` holds labels, or the scores of labels along its last axis.
+/// Guesses from an output's type, rank and name whether it holds labels, or the scores of labels
+/// along its last axis.
 bool has_labels(const std::string& name, const Tensor& expected);
 
 /// True if one answer is so wrong that rounding cannot be the cause. A mean over many requests
 /// would hide such an answer.
 bool is_far_below_floor(const Comparison::Difference& difference, const AccuracyFloors& floors);
 
-/// Sums up the accuracy of one output over many requests.
+/// Compares one output with its reference over many requests. It accumulates the mean cosine
+/// similarity of the rows, the top-1 agreement and the largest relative error.
 class AccuracyMeter {
  public:
+  /// Adds one request. `difference` is what `OutputComparator` measured for the same two tensors.
   void add(const Comparison::Difference& difference, const Tensor& actual, const Tensor& expected);
 
+  /// Returns the three metrics, and whether the first two reach the minimums in `floors`.
   Comparison::Accuracy result(const AccuracyFloors& floors) const;
 
  private:

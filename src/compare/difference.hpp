@@ -11,15 +11,17 @@
 
 namespace shapelane {
 
-/// Compares a setup's outputs with the CPU's reference outputs, and decides whether they agree
-/// within the tolerance. It remembers each output's typical size, to which errors are relative.
+/// Compares a device's outputs with the CPU's reference outputs, and decides whether they agree
+/// within the tolerance. An error is relative to the largest magnitude in the reference tensor, or
+/// to that output's typical magnitude if that is larger. Outputs that are not floating point must
+/// match exactly.
 class OutputComparator {
  public:
   /// Without `tolerance`, the default follows the device's `precision` or the output's type,
   /// whichever is narrower.
   OutputComparator(std::optional<double> tolerance, ComputeType precision);
 
-  /// Adds one reference answer to the estimate of each output's typical size.
+  /// Adds one reference answer to the estimate of each output's typical magnitude.
   void observe(const Tensors& expected);
 
   /// Compares two host tensors for the output called `name`.

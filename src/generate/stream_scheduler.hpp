@@ -27,21 +27,25 @@ struct Stream final : Task {
   bool has_started{};
 };
 
-/// Continuous batching: one thread admits waiting streams, runs a step, and ends the streams that
-/// are done, over and over. Streams start in the order of their arrival. If the running streams
-/// outgrow the decoder's room, the newest gives up its cache and waits at the front of the queue.
+/// Schedules generation with continuous batching. A stream is one request to generate tokens. In a
+/// loop, one thread admits waiting streams in arrival order, runs a decoding step for all running
+/// streams, and ends the finished ones. If their KV caches outgrow the memory budget, the newest
+/// stream is preempted: it loses its cache and waits at the front of the queue.
 ///
-/// A `Pending` may use the scheduler after its owner has let go. The owner must therefore call
-/// `stop` before it destroys the decoder.
+/// A `Pending` keeps the scheduler alive, possibly for longer than the decoder. The owner must
+/// therefore call `stop` before it destroys the decoder.
 class StreamScheduler final : public RequestQueue {
  public:
   StreamScheduler(Decoder& decoder, Diagnostics& diagnostics, std::size_t queue_limit);
 
-  /// Queues a request whose task is a `Stream`. Unless a callback calls this, it waits for room.
+  /// Queues a request whose task is a `Stream`. Blocks while the queue is full, unless the caller
+  /// is one of a stream's callbacks.
   void submit(const PendingPtr& request);
 
   void try_run_here(const PendingPtr& /*request*/) override {}
+  /// Cancels a stream that has not started. Returns false if it has.
   bool cancel(const PendingPtr& request) override;
+  /// Stops a stream, even one that is running.
   void abandon(const PendingPtr& request) override;
 
   std::size_t queued() const;

@@ -13,8 +13,10 @@ namespace shapelane {
 
 struct Setup;
 
-/// Turns a stream's step into an ordinary request by adding the state to its inputs, and takes the
-/// new state out of that request's outputs. It holds no stream's state itself. Immutable.
+/// Feeds a model's state outputs, such as an LSTM's hidden state or a KV cache, back as inputs of
+/// the next request. A stream is a series of requests that share one state, and a step is one of
+/// those requests. Call `add_state` before each step runs and `take_state` after it. The caller
+/// stores each stream's state. Immutable.
 class StateFeedback {
  public:
   /// What `take_state` must know about a request that `add_state` has completed.
@@ -25,15 +27,17 @@ class StateFeedback {
     std::vector<std::optional<Shape>> assumed{};
   };
 
-  /// `is_proven` is false if sampled checks read the session's batches, which must then be on the
-  /// host. The setup and the executor must outlive this object.
+  /// `is_proven` is false if the session verifies its batching at run time. The state then stays in
+  /// host memory, where those checks can read it. The setup and the executor must outlive this
+  /// object.
   StateFeedback(const Setup& setup, const Executor& executor, bool is_proven);
 
   /// Where the streams keep their state.
   Device device() const { return device_; }
 
-  /// Adds each state input that the caller has left out: from `state` or, if that is empty, as
-  /// zeros. Also makes `options` ask for the state's outputs. Throws `bad_input`.
+  /// Adds each state input that the caller has left out, from `state`. If that is empty, the
+  /// required ones are filled with zeros. Also makes `options` ask for the state's outputs. Throws
+  /// `bad_input`.
   Step add_state(const std::vector<Tensor>& state, Tensors& inputs, RunOptions& options) const;
 
   /// Returns the new state, and leaves in `outputs` only what the caller has asked for. Throws

@@ -5,21 +5,21 @@
 
 #include <shapelane/tensor.hpp>
 
-/// The error measure of sampled checks, `compare` and `tune`. An error is relative to the output's
-/// size, which is the largest magnitude in the reference answer, or the output's typical size if
-/// that is larger. So a single logit near zero does not fail a check. Mask constants such as -1e9
-/// are left out of the size, because they would hide every error.
+/// The error measure of sampled checks, `compare` and `tune`. An error is relative to the largest
+/// magnitude in the reference answer, or to the output's typical magnitude if that is larger. So a
+/// single logit near zero does not fail a check. Mask constants such as -1e9 are left out of both
+/// magnitudes, because they would hide every error.
 namespace shapelane {
 
-/// Estimates the typical size of one output, as the median of the largest magnitudes in its recent
-/// reference answers.
+/// Estimates the typical magnitude of one output, as the median of the largest magnitudes in its
+/// recent reference answers.
 class ErrorScale {
  public:
   /// Adds a reference answer, which must be in host memory. An answer that is not of floats, or
   /// whose largest magnitude was seen recently, is ignored.
   void observe(const Tensor& expected);
 
-  /// The typical size, or zero if no answer has been observed.
+  /// The typical magnitude, or zero if no answer has been observed.
   double typical() const;
   /// True once enough different answers have been observed for `typical` to be reliable.
   bool is_settled() const;

@@ -86,7 +86,7 @@ std::set<std::size_t> jobs_with_outliers(const Batch& batch,
 
 }  // namespace
 
-CheckCoverage::DueChecks CheckCoverage::due_checks(const Batch& batch, bool compare_values) {
+CheckCoverage::DueChecks CheckCoverage::due_checks(const Batch& batch, bool thorough) {
   const std::size_t count = batch.jobs().size();
   const Shape key = coverage_key(batch, layout_);
   DueChecks due;
@@ -95,12 +95,12 @@ CheckCoverage::DueChecks CheckCoverage::due_checks(const Batch& batch, bool comp
   const Bucket bucket = found == buckets_.end() ? Bucket() : found->second;
   const std::vector<ValueRange> values = values_;
   const std::size_t positions_checked = positions_checked_;
-  due.probe_padding = compare_values && padding_probes_ < first_padding_probes;
+  due.probe_padding = thorough && padding_probes_ < first_padding_probes;
   const std::size_t sample = time_budget_.count() > 0 ? ++spot_checks_ : 0;
   lock.unlock();
 
   add_first_checks(batch, bucket, due);
-  if (!compare_values) {
+  if (!thorough) {
     return due;
   }
   if (const std::size_t job = most_padded_job(batch); padding_of(batch, job) > bucket.max_padding) {

@@ -30,8 +30,10 @@ class CheckCoverage {
 
   CheckCoverage(const BatchLayout& layout, std::size_t inputs) : layout_(layout), values_(inputs) {}
 
-  /// With `compare_values` false, as for a trusted feature, only a bucket's first checks are due.
-  DueChecks due_checks(const Batch& batch, bool compare_values);
+  /// The first few requests in each bucket are always checked. With `thorough`, so are larger
+  /// batches, more padding and outlying input values, and spot checks are made. Pass false if the
+  /// user has chosen to trust the merging and padding that the batch uses.
+  DueChecks due_checks(const Batch& batch, bool thorough);
 
   /// The range of each input's values in all earlier checks and in the jobs of `due`.
   std::vector<ValueRange> values_with(const Batch& batch, const DueChecks& due) const;

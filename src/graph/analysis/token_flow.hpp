@@ -10,12 +10,12 @@
 
 namespace shapelane::analysis {
 
-/// Finds out what each node of a sequence model does with tokens, which is what a pass must know to
-/// run several sequences end to end in one row. A *sequence* is one row of a request.
+/// Analyses a model for sequence packing, which concatenates several token sequences into one row
+/// with no padding between them. It classifies each node by how it combines tokens.
 ///
-/// Most nodes work on each token, or each pair of tokens, by itself. They need no change, because
-/// an element whose tokens are all from one sequence depends only on elements of the same kind.
-/// Every other node must have one of the roles below. Immutable.
+/// A node that handles each token, or each pair of a query and a key, independently needs no
+/// change. A node that combines tokens, such as attention's softmax or a pooling sum, gets a `Role`
+/// that tells the packing pass how to keep the sequences apart. Immutable.
 class TokenFlow {
  public:
   /// What a node that depends on the request's values does along the token axis.
