@@ -13,11 +13,13 @@
 namespace shapelane {
 
 /// An ONNX Runtime session with default options, used without shapelane. It is the baseline for the
-/// speeds and answers in `bench`, the benchmarks and the tests.
+/// speeds and outputs in `bench`, the benchmarks and the tests. If an affinity mask or a CPU quota
+/// limits the process, the session gets one intra-op thread for each core that it may use.
 class PlainOrt {
  public:
-  /// Runs on the CPU, or with the CUDA provider on `gpu`. Only the outputs, the pooling and the
-  /// custom operator libraries of `options` are used.
+  /// Runs on the CPU or, if `gpu` is set, on that CUDA device with the CUDA provider's options
+  /// `cuda_options`. Of `options`, only `outputs`, `pool`, `normalize` and `custom_op_libraries`
+  /// are used.
   PlainOrt(const Model& model, std::optional<int> gpu, const SessionOptions& options = {},
            const OptionMap& cuda_options = {});
 

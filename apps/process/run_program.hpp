@@ -26,18 +26,20 @@ ProcessResult run_program(const std::filesystem::path& program,
                           const std::vector<std::string>& arguments,
                           const std::function<bool()>& should_kill = {});
 
-/// A program that keeps running, and that this process talks to through its stdin and stdout. The
-/// destructor kills it. Not thread-safe.
+/// A long-running child process, whose stdin and stdout are pipes to this process. The destructor
+/// kills the child. Not thread-safe.
 class PipedProgram {
  public:
-  /// Starts the program as `run_program` does. It inherits no other files or sockets but stderr.
-  /// `timeout` applies to each `write` and `read`.
+  /// Starts a program, given by path or by a bare name on PATH, without a shell, or throws
+  /// `failed`. The child inherits stderr, but no other file or socket. `timeout` applies to each
+  /// `write` and `read`. Except on Windows, this process ignores SIGPIPE from then on.
   PipedProgram(const std::filesystem::path& program, const std::vector<std::string>& arguments,
                std::chrono::seconds timeout);
   ~PipedProgram();
 
-  /// These two block until all the bytes have passed. They throw `failed` if the program ends first
-  /// or the timeout passes, and the object is then of no more use.
+  /// `write` sends all of `bytes` to the child's stdin, and `read` fills `bytes` from its stdout.
+  /// Both block, and throw `failed` if the child ends first or the timeout passes. The object must
+  /// not be used after that.
   void write(std::string_view bytes);
   void read(std::span<std::byte> bytes);
 

@@ -17,28 +17,32 @@ namespace shapelane::quantize {
 
 /// A group of nodes that is quantized to 8 bits, or kept at a higher precision, as a whole: a
 /// convolution, an embedding table, or the matrix products that share an input. A layer at the
-/// higher precision is *wide*. It stays in float32 or, for QNN, has 16-bit weights.
+/// higher precision stays in float32 or, for QNN, has 16-bit weights.
 struct Layer {
   std::string op;
   std::vector<std::string> nodes;
   std::uint64_t weights{};  ///< The number of elements in its weights.
 };
 
-/// ONNX Runtime's quantizer with a calibrated model. It runs in a child process of Python, and the
-/// modules in quantizer/ drive it.
+/// Calibrates a model once, and then writes 8-bit versions of it in which chosen layers keep a
+/// higher precision. ONNX Runtime's quantizer does the work in a Python child process, driven by
+/// the modules in quantizer/.
 class Quantizer {
  public:
-  /// Prepares the plan's model for `provider`, and calibrates it on `samples`. The quantizer keeps
-  /// its files in `scratch`. Throws `unavailable` if no Python has the packages.
+  /// Prepares the model file `plan.model` for the execution provider named `provider`, and
+  /// calibrates it on the requests in `samples`. Working files go in the existing folder `scratch`.
+  /// Throws `unavailable` if Python or a package that it needs is missing.
   Quantizer(const Plan& plan, const std::string& provider, const std::vector<Tensors>& samples,
             const std::filesystem::path& scratch);
 
   const std::vector<Layer>& layers() const { return layers_; }
 
-  /// The indices of the layers, starting with the layer whose rounding changes the outputs most.
+  /// Measures how much quantizing each layer alone changes the outputs. Returns the indices into
+  /// `layers()`, starting with the layer that changes them most.
   std::vector<std::size_t> most_sensitive_first();
 
-  /// Writes the quantized model in which the layers with these indices are kept wide.
+  /// Writes a quantized model to `file`. `wide` holds the indices of the layers that keep the
+  /// higher precision.
   void build(std::span<const std::size_t> wide, const std::filesystem::path& file);
 
  private:

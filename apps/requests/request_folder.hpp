@@ -7,7 +7,8 @@
 
 namespace shapelane {
 
-/// Iterates over the `.npz` request files in a folder.
+/// Iterates over the paths of the `.npz` files in a folder, each of which holds the inputs of one
+/// request. Names that start with `._`, which are macOS's metadata, are skipped.
 class RequestFolder {
  public:
   enum class Order {
@@ -15,7 +16,7 @@ class RequestFolder {
     /// memory is bounded, but the overall order is sorted only for a small folder.
     in_groups,
     /// All the names are sorted, with each number by its value, so that 2.npz comes before 10.npz.
-    /// This is for files that are the consecutive steps of a stream.
+    /// This is for a stateful model, whose requests must run in order.
     as_steps,
   };
 

@@ -17,19 +17,23 @@ namespace shapelane {
 /// Texts to tokenize together. All the strings must be UTF-8.
 struct TextBatch {
   std::vector<std::string> texts{};
-  /// If this is set, each text is the second of a pair, and this is the first.
+  /// If this is set, each text is tokenized as the pair (query, text), as for a cross-encoder.
   std::optional<std::string> query{};
-  std::string prompt_name{};  ///< One of the folder's prompts. Empty means its default prompt.
+  /// Names one of the prompts in the model's folder, which is put before each text, or before the
+  /// query if there is one. Empty means the folder's default prompt.
+  std::string prompt_name{};
   bool truncate = true;  ///< If false, a text may get more than `Tokenizer::max_length` tokens.
 };
 
-/// The folder in which to look for a model's tokenizer: that of `original`, which is the plan's
-/// field of that name, if it has one, and otherwise the model's own.
+/// Returns the folder in which to look for a model's tokenizer. `original` is the ONNX file that
+/// `model` was rewritten from, or is empty. The original's folder is chosen if it has a
+/// `tokenizer.json`, and otherwise the model's own.
 std::filesystem::path tokenizer_folder_of(const Model& model,
                                           const std::filesystem::path& original);
 
-/// A model folder's tokenizer. Hugging Face's `tokenizers` does the work, in a child process of the
-/// Python that `SHAPELANE_PYTHON` names. The Python package sets that variable. Not thread-safe.
+/// Turns texts into token ids with the tokenizer in a model's folder. Hugging Face's `tokenizers`
+/// does the work, in a child process that runs the Python named by the environment variable
+/// `SHAPELANE_PYTHON`. shapelane's Python package sets that variable. Not thread-safe.
 class Tokenizer {
  public:
   /// Starts the process, and waits until it has read the folder. Throws `unavailable`, with the
@@ -39,8 +43,9 @@ class Tokenizer {
   /// The most tokens that the model takes, if the folder states a limit.
   std::optional<std::size_t> max_length() const { return max_length_; }
 
-  /// Returns each text's tokens. If the process has died, this warns and starts another. Throws
-  /// `bad_input`, or `failed` if the new process fails too.
+  /// Returns each text's tokens. If the process has died or hung, this warns and starts another.
+  /// Throws `bad_input` if the tokenizer rejects the batch, or `failed` if the new process fails
+  /// too.
   std::vector<Tokens> encode(const TextBatch& batch);
 
  private:

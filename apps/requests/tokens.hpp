@@ -15,13 +15,15 @@ struct Tokens {
   std::vector<std::uint8_t> type_ids{};  ///< Empty means all zeros.
 };
 
-/// Makes a text model's requests from tokens. It knows the inputs by Hugging Face's names.
+/// Builds a text model's input tensors from tokens. It fills `input_ids` and, if the model has
+/// them, `attention_mask`, `token_type_ids` and `position_ids`.
 class TokenInputs {
  public:
-  /// Throws `bad_model` if the model needs an input that tokens do not give.
+  /// Throws `bad_model` if the model lacks `input_ids`, or requires an input other than those four.
   explicit TokenInputs(const Model& model);
 
-  /// A request with one row.
+  /// Returns the inputs for one text, each of shape [1, number of tokens] and of the type that the
+  /// model declares. The mask is all ones, and the positions count from 0.
   Tensors request_for(const Tokens& tokens) const;
 
  private:

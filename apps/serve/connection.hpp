@@ -31,9 +31,10 @@ struct ServerState {
   UnsentResponses unsent_responses{};
 };
 
-/// One client's TCP connection. It reads a request, passes it to the handler, writes the response,
-/// and repeats, under the server's size limits and timeouts. All of its work runs on one Asio
-/// strand, and its pending operations keep it alive.
+/// One client's TCP connection. It reads an HTTP request, passes it to the handler, writes the
+/// response, and repeats, under the server's size limits and timeouts. Its I/O runs on the socket's
+/// Asio strand. Create it with `std::make_shared` and call `start`, after which its pending
+/// operations keep it alive. `server` must outlive it.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Socket socket, ServerState& server)
@@ -224,8 +225,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     });
   }
 
-  /// This runs on the session's thread, so that outputs without room are dropped at once, instead
-  /// of piling up while the I/O threads are busy.
+  /// Takes the outputs of an ended inference, and reserves memory for a large response. This runs
+  /// on the thread that ended the inference, so that outputs over the memory limit are dropped at
+  /// once, instead of piling up while the I/O threads are busy.
   Result result_of(const Inference& ended, std::uint64_t priority, const ResponseEncoder& encoder) {
     try {
       Result result{.outputs = ended.get()};
@@ -259,7 +261,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  /// Gives up a response that is being sent, if a more urgent response has taken its memory.
+  /// Closes the connection if a response of higher priority has taken the memory reservation of the
+  /// response that is being sent.
   static void close_if_revoked(std::shared_ptr<Connection> connection) {
     if (!connection) {
       return;
@@ -356,7 +359,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     timer_.cancel();
   }
 
-  /// Gives the client `time` for its next step.
+  /// Restarts the timer, after which the current read or write is cancelled.
   void start_timeout(std::chrono::duration<double> time) {
     expired_ = false;
     progress_ = 0;

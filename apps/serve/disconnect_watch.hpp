@@ -11,14 +11,17 @@
 
 namespace shapelane::serve {
 
-/// Abandons a connection's inference if the client goes away before the response is ready. Use it
-/// only on the socket's strand.
+/// Watches a socket while its request is being inferred, and stops the inference if the client
+/// disconnects. Call `start` when the inference begins and `stop` when it ends, and pass the
+/// response's head through `continue_with`. Use it only on the socket's Asio strand.
 ///
-/// Reading cannot tell that a client has gone: a client that has only half-closed the connection
-/// still waits for its response, and a pipelined request hides the end of the input. In both cases
-/// the watch writes one byte at a time, which fails once the client has gone. It writes the bytes
-/// of `HTTP/1.1 `, with which every response starts, and the response later omits them. If it needs
-/// more bytes, it goes on to write an interim `100 Continue` response, which clients ignore.
+/// If the client closes its sending side while the inference can still be cancelled, the inference
+/// is cancelled. Otherwise reading cannot tell that a client has gone: a client that has only
+/// half-closed the connection may still wait for its response, and a pipelined request hides the
+/// end of the input. In both cases the watch writes one byte at a time, which fails once the client
+/// has gone. It writes the bytes of `HTTP/1.1 `, with which every response starts, and the response
+/// later omits them. If it needs more bytes, it goes on to write an interim `100 Continue`
+/// response, which clients ignore.
 class DisconnectWatch {
  public:
   /// One inference to watch.
@@ -26,7 +29,7 @@ class DisconnectWatch {
     /// This is weak, so that the watch does not keep an ended request's outputs in memory.
     std::weak_ptr<Inference> inference;
     std::shared_ptr<void> owner;  ///< Keeps the watch and its socket alive.
-    bool allows_continue;         ///< False for an HTTP/1.0 client.
+    bool allows_continue;         ///< False if the client cannot take `100 Continue` (HTTP/1.0).
   };
 
   explicit DisconnectWatch(Socket& socket) : socket_(socket), timer_(socket.get_executor()) {}
@@ -56,7 +59,8 @@ class DisconnectWatch {
     timer_.cancel();
   }
 
-  /// Adapts a response's head to the bytes that the watch has already written.
+  /// Takes a response's status line and headers, and returns what to send in their place, given the
+  /// bytes that the watch has already written.
   std::string continue_with(std::string head) {
     const std::size_t written = std::exchange(written_, 0);
     return written <= shared_prefix ? std::move(head.erase(0, written))

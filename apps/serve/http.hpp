@@ -92,17 +92,21 @@ enum class ErrorFormat { kserve, openai };
 /// Converts the exception that is being handled to an error response. Call it in a `catch` block.
 Response current_error(ErrorFormat format);
 
-/// The work behind one response, which ends exactly once, with outputs or with an error. Each
-/// function means the same as in `Pending`, and is thread-safe.
+/// A handle to the asynchronous model work for one HTTP request. The work ends exactly once, with
+/// outputs or with an error. Thread-safe.
 class Inference {
  public:
   virtual ~Inference() = default;
 
   virtual bool has_ended() const = 0;
-  /// Call this only after the inference has ended.
+  /// Returns the outputs, or throws the error. Call this only after the inference has ended.
   virtual Tensors get() const = 0;
+  /// If some of the work has not started, ends the inference with the error `cancelled` and returns
+  /// true. Otherwise does nothing and returns false.
   virtual bool cancel() = 0;
+  /// Asks the work to stop even if it has started, and does not wait. The work may still succeed.
   virtual void abandon() = 0;
+  /// Calls `callback` on the thread that ends the inference, or at once if it has already ended.
   /// Call this only once. The callback is destroyed after it has been called.
   virtual void on_done(std::function<void()> callback) = 0;
 };

@@ -13,7 +13,8 @@
 
 namespace shapelane::serve {
 
-/// Triton's parameters that make a request one step of a sequence.
+/// Triton's request parameters `sequence_id`, `sequence_start` and `sequence_end`. A *step* is one
+/// request of a sequence.
 struct SequenceStep {
   std::string id;  ///< A string id keeps its quotes, so that 7 and "7" are different ids.
   bool starts{};
@@ -31,22 +32,26 @@ struct SequenceCounts {
   std::uint64_t open{};
   std::uint64_t started{};
   std::uint64_t expired{};
-  std::uint64_t refused{};  ///< The starts that found no room.
+  std::uint64_t refused{};  ///< The starts that were refused because too many sequences were open.
 };
 
-/// The open sequences of one served model. A *sequence* is Triton's word for a stream that a client
-/// names by an id. Idle sequences expire whenever the table is used. Thread-safe.
+/// Keeps the state of a stateful model between HTTP requests. As in Triton, a *sequence* is a
+/// series of requests that share state, and that the client names by an id. This table maps each
+/// open sequence's id to the `Stream` that holds its state. There is no timer: every call to
+/// `begin_step` or `counts` removes the sequences that have been idle for too long. Thread-safe.
 class Sequences {
  public:
   explicit Sequences(const SequenceLimits& limits) : limits_(limits) {}
 
-  /// Returns the stream on which to submit the step, and opens one on `session` if the step starts
-  /// its sequence. Throws `bad_input` if the sequence is not open, and `busy` if there is no room.
-  /// Starting a sequence that is already open gives it a fresh state.
+  /// Returns the `Stream` with which to submit the request. If `step.starts` is set, this opens a
+  /// new one on `session`, with fresh state even if the sequence is already open. Throws `busy` if
+  /// that would pass the limit on open sequences, and `bad_input` if any other step's sequence is
+  /// not open.
   Stream begin_step(const SequenceStep& step, const Session& session);
 
-  /// Call this once for each `begin_step`, before the client is answered. A first step that failed
-  /// leaves no sequence, and a last step that failed leaves its sequence open.
+  /// Call this once with each `Stream` that `begin_step` returned, before the client is answered.
+  /// `succeeded` says whether the request did. A last step closes its sequence only if it
+  /// succeeded, and a first step that failed closes its sequence too.
   void end_step(const SequenceStep& step, const Stream& stream, bool succeeded);
 
   SequenceCounts counts();

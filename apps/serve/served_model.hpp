@@ -34,18 +34,22 @@ struct ServedModel {
   std::string why_no_text{};
 };
 
-/// A model to serve, whose setup has been checked but which is not yet loaded.
+/// A model to serve that is not loaded yet, so that the server can check all its models before it
+/// loads any. The constructor works out the inputs and outputs that clients see, and whether the
+/// model can also answer `/v1/embeddings` or `/v1/rerank`.
 class CheckedModel {
  public:
-  /// With `may_add_pooling`, a model in a text model's folder embeds even if the plan asks for no
-  /// pooling, provided that its other outputs are served as they would be otherwise. Throws
-  /// `bad_setup`.
+  /// `name` is the name that clients use, and `plan` gives the session options. If
+  /// `may_add_pooling` is true and the model's folder has a `tokenizer.json` or `modules.json`,
+  /// pooling is added for `/v1/embeddings` even if the options ask for none, unless that would
+  /// change how the model's own outputs are served. Throws `bad_setup` if the model cannot be
+  /// served with these options.
   CheckedModel(std::string name, const Model& model, const Plan& plan, bool may_add_pooling);
 
   const std::string& name() const { return signature_.name; }
 
-  /// Loads the model, warms up its profiles, and starts its tokenizer. A model that cannot take
-  /// text is still served.
+  /// Creates the session, warms it up for the shape profiles in the options, if there are any, and
+  /// starts the tokenizer. A model that cannot take text is still served for tensor requests.
   ServedModel load() const;
 
  private:

@@ -22,29 +22,35 @@ using TextInput = std::variant<TextBatch, std::vector<Tokens>>;
 
 std::size_t text_count(const TextInput& input);
 
-/// Tokenizes one HTTP request's texts, runs them, and gathers their vectors or scores.
+/// Tokenizes the texts of one request to `/v1/embeddings` or `/v1/rerank`, runs the model on them,
+/// and gathers their embeddings or scores. Create it with `std::make_shared`, and call `start`.
 ///
-/// Each text is a request of its own to the session, which batches it with other clients' texts of
-/// similar length. The texts go in rounds, because they may not all fit in the session's queue. A
-/// text that finds the queue full waits for the next round. If no text of a round finds room, the
-/// inference fails with `busy`.
+/// Each text is submitted separately to the session, which batches it with other clients' texts of
+/// similar length. The texts may not all fit in the session's queue, so they are submitted in
+/// *rounds* of at most 256, each after the previous round has ended. A text that the full queue
+/// refuses is submitted again in the next round. If the queue refuses a whole round, the inference
+/// fails with `busy`.
 class TextInference final : public Inference, public std::enable_shared_from_this<TextInference> {
  public:
-  /// The names of the two outputs: a float32 matrix with a row for each text, and an int64 scalar
-  /// that counts the tokens of all the texts.
+  /// The names of the two tensors that `get` returns: a float32 matrix with each text's embedding
+  /// or score as one row, and an int64 scalar that counts the tokens of all the texts.
   static constexpr const char* rows = "rows";
   static constexpr const char* token_count = "token_count";
 
-  /// `reservation` is held for as long as the texts and their tokens take memory.
+  /// `session` and `model` must outlive this object. For `priority`, 1 is the most urgent, and 0
+  /// comes last. `reservation` stands for the texts' share of a memory limit, and is only held
+  /// until this object is destroyed.
   TextInference(const Session& session, const TextModel& model, std::uint64_t priority,
                 std::shared_ptr<void> reservation);
 
-  /// Call this once. It does not block. Texts need a model that has a tokenizer.
+  /// Starts the work without blocking. Call this once. Unless `input` is already tokenized, the
+  /// model must have a tokenizer.
   void start(TextInput input);
 
   bool has_ended() const override { return has_ended_; }
   Tensors get() const override;
-  /// Succeeds if any text has not started.
+  /// If any text has not started to run, ends the whole inference with `cancelled` and returns
+  /// true.
   bool cancel() override;
   void abandon() override;
   void on_done(std::function<void()> callback) override;

@@ -13,20 +13,23 @@
 
 namespace shapelane::serve {
 
-/// Runs tasks that need a model's tokenizer, so that no I/O thread waits for one. Each of its
-/// threads has its own `Tokenizer`, and so its own process. It starts with one thread, and adds
-/// more when tasks pile up, to at most one for every four cores. Thread-safe.
+/// A thread pool for tasks that need a model's tokenizer, so that the server's I/O threads never
+/// wait for one. Each thread has its own `Tokenizer`, which runs in a child process. The pool
+/// starts with one thread. When tasks pile up it adds more, up to one for every four cores and at
+/// most four in all. Thread-safe.
 class TokenizerPool {
  public:
   /// A task must not throw.
   using Task = std::function<void(Tokenizer&)>;
 
-  /// Throws as `Tokenizer` does.
+  /// Starts the first tokenizer from the model's `folder`, and waits until it is ready. Throws
+  /// `unavailable` if it cannot start.
   explicit TokenizerPool(std::filesystem::path folder);
   /// Waits for the tasks that have started, and drops the others.
   ~TokenizerPool();
 
-  /// Tasks start in order of `priority`, which is as in `RunOptions`, and then of arrival.
+  /// Queues a task. Tasks start in order of `priority`, and then of arrival. Priority 1 is the most
+  /// urgent, 2 is the next, and 0 comes last.
   void submit(std::uint64_t priority, Task task);
 
  private:

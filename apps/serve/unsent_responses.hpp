@@ -10,8 +10,9 @@
 
 namespace shapelane::serve {
 
-/// Bounds the memory of the inference responses that have been computed, but that their clients
-/// have not yet read. Thread-safe.
+/// Limits the total size of the inference responses that have been computed, but that their clients
+/// have not yet read, to `limits::unsent_bytes`. It only counts bytes: the caller holds a
+/// `Reservation` until the response has been sent. It must outlive its reservations. Thread-safe.
 class UnsentResponses {
  public:
   /// One response's share of the limit, which is given back on destruction.
@@ -21,9 +22,10 @@ class UnsentResponses {
     Reservation& operator=(const Reservation&) = delete;
     ~Reservation();
 
-    /// Replaces the estimate with the response's real size.
+    /// Changes the reserved size to the response's real size, without checking the limit.
     void resize(std::uint64_t bytes);
-    /// True if a more urgent response has taken this share.
+    /// True if a response of higher priority has taken this share. The holder must then drop its
+    /// response.
     bool is_revoked() const { return revoked_; }
 
    private:
@@ -41,13 +43,14 @@ class UnsentResponses {
     std::atomic<bool> revoked_{};
   };
 
-  /// Reserves `bytes`, if need be by revoking the reservations of less urgent responses and calling
-  /// their `on_revoked`. Calls `refuse` if that cannot make room. A response may exceed the
-  /// limit if it is the only one.
+  /// Reserves `bytes`. Priority 1 is the most urgent, 2 is the next, and 0 comes last. To stay
+  /// within the limit, this revokes less urgent reservations, and calls their `on_revoked` on this
+  /// thread. If that would not free enough, it revokes nothing and throws an `HttpError` with
+  /// status 503. A response may exceed the limit if it is the only one.
   std::shared_ptr<Reservation> reserve(std::uint64_t bytes, std::uint64_t priority,
                                        std::function<void()> on_revoked);
 
-  /// Throws the `HttpError` for a response that has no room.
+  /// Throws the `HttpError`, with status 503, for a response that does not fit within the limit.
   [[noreturn]] static void refuse();
 
  private:

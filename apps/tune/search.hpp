@@ -10,11 +10,14 @@
 
 namespace shapelane::tune {
 
-/// One configuration that the search has tried, with the result of its trial. *The default* is the
-/// candidate that the user would get without tuning.
+/// One configuration of the session that the search has tried. Its *trial* is the child process
+/// that timed it and checked its outputs. *The default* is the candidate that the user would get
+/// without tuning.
 struct Candidate {
-  /// `wrong` means answers outside the tolerance, and `warns` means that the session gave more
-  /// warnings than it did for the configuration that this one was derived from.
+  /// `wrong` means outputs outside the tolerance, and `warns` means that the session gave more
+  /// warnings than it did for the configuration that this one was derived from. `over_limit` means
+  /// too much memory or too high a p99 latency. `unfinished` means that the time for tuning ran
+  /// out, or that the user interrupted.
   enum class Status { valid, wrong, warns, over_limit, failed, crashed, hung, unfinished };
 
   std::string name;
@@ -29,7 +32,7 @@ struct Candidate {
 /// best candidate is really faster.
 struct Retest {
   std::size_t challenger{};      ///< The index of the best candidate.
-  std::vector<double> ratios{};  ///< The speed-up over the default in each turn, ascending.
+  std::vector<double> ratios{};  ///< The speed-up in each pair of timings, ascending.
   double speedup{};              ///< The lower median of `ratios`, or else the first trials' ratio.
   bool is_gain{};                ///< True if the speed-up is confirmed.
 };
@@ -37,20 +40,22 @@ struct Retest {
 /// True if `a` is faster than `b` by more than the noise in their measurements.
 bool is_faster(const TrialMetrics& a, const TrialMetrics& b);
 
-/// Searches for the fastest candidate by hill climbing. On each provider it starts from a first
-/// guess, changes one setting at a time, and keeps each change that is faster. Every candidate is
-/// timed and checked in a child process.
+/// Searches for the fastest session configuration by hill climbing. On each execution provider it
+/// starts from a heuristic guess, changes one setting at a time, and keeps each change that is
+/// faster, or that exceeds the user's memory and latency limits by less. Every candidate is timed
+/// and checked in a child process.
 class Search {
  public:
-  /// `trial` is the task for every trial. The search fills in the fields that depend on the
-  /// provider.
+  /// `trial` says which requests every trial times and checks, and for how long. The search fills
+  /// in the fields that depend on the provider. All the references must outlive the search.
   Search(const TuneOptions& tune_options, const TuneCallbacks& callbacks, const Model& model,
          const Planner& planner, const TrialRunner& runner, Rewriter& rewriter, ChildTask trial);
 
-  /// Times the default on the first provider, and then searches on all providers. Returns the
-  /// winner's index in `candidates`, or nothing if no candidate is valid. The winner is the default
-  /// unless the default is not valid, or another candidate proved faster or was clearly ahead when
-  /// the retest ran out of time.
+  /// Times the default on the first provider, and then searches on all providers, or only on the
+  /// first if the model's outputs are not deterministic. Returns the winner's index in
+  /// `candidates`, or nothing if no candidate is valid. The winner is the default unless the
+  /// default is not valid, or another candidate proved faster or was clearly ahead when the retest
+  /// ran out of time.
   std::optional<std::size_t> run(const std::vector<Provider>& providers);
 
   /// The candidates in the order in which they were tried. The first is the default.

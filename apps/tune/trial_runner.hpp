@@ -12,8 +12,8 @@
 
 namespace shapelane::tune {
 
-/// How a child process ended. `hung` means that the child passed its own timeout, and
-/// `out_of_time` that the whole budget ran out or the user interrupted.
+/// How a child process ended. `hung` means that the child passed its own timeout, and `out_of_time`
+/// that the time for all of tuning ran out or the user interrupted.
 enum class ChildStatus { finished, failed, crashed, hung, out_of_time };
 
 /// How a child process ended, and the results that it had printed by then.
@@ -25,8 +25,10 @@ struct ChildResult {
   ErrorCode code = ErrorCode::failed;
 };
 
-/// Runs trials and other tasks in child processes, one at a time, and kills a child that takes too
-/// long. It keeps track of the time budget, and owns the temporary folder that the children share.
+/// Runs the tasks of `shapelane tune`, such as timing one configuration, in child processes, one at
+/// a time. The *budget* is the wall-clock time for all of tuning. A child is killed when the budget
+/// runs out, or after its own timeout, which is a third of the budget but at least 3 seconds. The
+/// runner owns the temporary folder that the children share.
 class TrialRunner {
  public:
   /// Starts the budget's clock. Both references must outlive the runner.
@@ -38,10 +40,12 @@ class TrialRunner {
   /// The rest of the budget, which is zero once the user has interrupted.
   Seconds left() const;
 
-  /// Runs `task` on `plan` in a new copy of this program, and waits for the result.
+  /// Runs `task` in a new copy of this program, with the model and session options of `plan`, and
+  /// waits for the result. The child uses a cache in `folder()`, and writes no shape log or trace.
   ChildResult run_task(const ChildTask& task, Plan plan) const;
 
-  /// Runs any program that prints its results as lines of JSON, under the same time limits.
+  /// Runs any program that prints its results as lines of JSON, under the same time limits. `words`
+  /// are its command-line arguments.
   ChildResult run(const std::filesystem::path& program,
                   const std::vector<std::string>& words) const;
 

@@ -16,7 +16,9 @@
 
 namespace shapelane {
 
-/// Limits how much a `Generator` runs at once. Every field is optional.
+/// Limits how much a `Generator` runs at once. Every field is optional. A *stream* is the
+/// generation for one request. The KV cache has a fixed size on a provider that compiles for each
+/// input shape, if the model allows that.
 struct GeneratorOptions {
   /// The memory for the KV caches of all running streams. The default is 2 GiB. While it is full,
   /// new streams wait. A single stream runs even if it exceeds the budget.
@@ -62,8 +64,9 @@ struct StreamOptions {
 /// details.
 class SHAPELANE_API Generator {
  public:
-  /// `model` is the export's folder, one of its ONNX files, or a `.json` plan. Throws `bad_setup`
-  /// for a session option that does not apply to generation, such as a profile.
+  /// `model` is the export's folder, one of its ONNX files, or a `.json` plan, which is a saved
+  /// model path with session options. Throws `bad_setup` for a session option that does not apply
+  /// to generation, such as a shape profile.
   explicit Generator(const std::filesystem::path& model, const SessionOptions& session = {},
                      const GeneratorOptions& options = {});
 

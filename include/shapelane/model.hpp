@@ -30,12 +30,13 @@ struct TensorInfo {
 };
 
 /// A parsed ONNX model, which lists its inputs and outputs. Use a `Session` to run it. A `Model` is
-/// cheap to copy, and needs neither ONNX Runtime nor a device. It stands for its files as they were
-/// when it was made, and never picks up a later change to them.
+/// cheap to copy, and needs neither ONNX Runtime nor a device. It never picks up a later change to
+/// its files: a later read of its weights gets the original contents, or throws `failed`.
 class SHAPELANE_API Model {
  public:
-  /// Reads the model's graph, but not its weights. `file` is an ONNX file, or a folder with the
-  /// layout of Optimum or the Hugging Face hub. Throws `bad_model`.
+  /// Reads the model's graph. Small files are copied into memory, but the weights in large files
+  /// stay on disk. `file` is an ONNX file, or a folder with the layout of Optimum or the Hugging
+  /// Face hub. Throws `bad_model`.
   explicit Model(const std::filesystem::path& file);
 
   /// Reads a model from a copy of `bytes`. Files of external weights must be in `weights_folder`.

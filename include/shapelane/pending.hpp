@@ -9,13 +9,14 @@
 
 namespace shapelane {
 
-/// A handle to a request from `Session::submit`, similar to a `std::shared_future`. The request
-/// ends exactly once, with outputs or with an error. Copies of a handle refer to the same request,
-/// are thread-safe, and may outlive the session. Destroying a handle neither waits nor cancels.
+/// A handle to a request from `Session::submit` or `Generator::submit`, similar to a
+/// `std::shared_future`. The request ends exactly once, with outputs or with an error. Copies of a
+/// handle refer to the same request, are thread-safe, and may outlive the session or generator.
+/// Destroying a handle neither waits nor cancels.
 class SHAPELANE_API Pending {
  public:
-  /// Waits for the request to end, then returns its outputs or throws its `Error`. This may be
-  /// called more than once.
+  /// Waits for the request to end, then returns its outputs or throws its `Error`. A session's
+  /// request that is still queued may run on the calling thread. This may be called more than once.
   Tensors get() const;
 
   /// Waits up to `timeout` for the request to end. Returns true if it has ended.
@@ -25,9 +26,10 @@ class SHAPELANE_API Pending {
   /// started or ended, does nothing and returns false.
   bool cancel() const;
 
-  /// Says that nobody wants the result. A queued request is cancelled. A run is stopped before its
-  /// next node once every request in its batch is abandoned, and they then end with `cancelled`.
-  /// This does not wait, so the request may still be using its inputs, and may still succeed.
+  /// Says that nobody wants the result. A queued request is cancelled. A running batch is stopped
+  /// before the graph's next node once all its requests are abandoned, and they then end with
+  /// `cancelled`. This does not wait, so the request may still be using its inputs, and may still
+  /// succeed.
   void abandon() const;
 
   /// Calls `callback` when the request ends, on the thread that ends it, or immediately if it has

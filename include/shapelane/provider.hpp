@@ -29,7 +29,8 @@ class SHAPELANE_API Provider {
   Provider(const Qnn& options);
   // NOLINTEND(google-explicit-constructor)
 
-  /// Takes a provider's name or `auto`, and options with the keys that docs/options.md lists.
+  /// Takes a provider's name, and options with the keys that docs/options.md lists. The name `auto`
+  /// chooses a GPU or NPU that works, or else the CPU.
   explicit Provider(std::string name, OptionMap options = {});
 
   /// Returns a copy with one more option, which is passed to ONNX Runtime without validation. A key

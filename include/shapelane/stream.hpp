@@ -5,11 +5,12 @@
 
 namespace shapelane {
 
-/// A handle to the state of one stream, such as an LSTM's hidden state for one audio source.
-/// `Session::open_stream` makes it, and a request that has it in `RunOptions::stream` is a *step*
-/// of the stream. Copies of a handle refer to the same stream, are thread-safe, and may outlive the
-/// session. The state is freed once no handle and no unfinished step is left.
-/// docs/streams.md has the details.
+/// A handle to the state that a stateful model carries from one request to the next, such as an
+/// LSTM's hidden state for one audio source. A *stream* is the series of requests that share that
+/// state, and is unrelated to a CUDA stream. Get a handle from `Session::open_stream`, and put it
+/// in each request's `RunOptions::stream`. Copies of a handle refer to the same state, are
+/// thread-safe, and may outlive the session. The state is freed once no handle and no unfinished
+/// request of the stream is left. docs/streams.md has the details.
 class Stream {
  public:
   // There is no move, so a handle always refers to a stream.

@@ -15,15 +15,17 @@
 
 namespace shapelane::python {
 
-/// Carries one stream's tokens from the generator's thread to a Python thread. Copies of a queue
-/// share their tokens.
+/// A thread-safe queue that carries the tokens generated for one request from the generator's
+/// thread to a Python thread. Copies refer to the same queue.
 class TokenQueue {
  public:
   void push(std::int64_t token) const;
+  /// Says that no more tokens will be pushed.
   void end() const;
 
-  /// Waits without the GIL, and returns the tokens that have arrived. The result is empty only when
-  /// the stream has ended. Ctrl-C throws.
+  /// Waits for a token or for `end`, and then removes and returns all the queued tokens. The result
+  /// is empty only after `end`. The caller must hold the GIL, which is released during the wait.
+  /// Throws on Ctrl-C, and in a forked child.
   std::vector<std::int64_t> take() const;
 
  private:

@@ -10,7 +10,8 @@ namespace shapelane::python {
 
 /// Implements Python's `Session.map`. The pipeline reads feeds (dicts of inputs) ahead of the
 /// consumer, up to a limit on their count and bytes, submits them to the session in groups, and
-/// returns their outputs in order.
+/// returns their outputs in order. Call `next` until it returns `None`, and then `finish`. The
+/// caller must hold the GIL.
 class MapPipeline {
  public:
   /// `max_requests` limits how many feeds are read ahead. With `copy`, arrays in host memory are
@@ -19,12 +20,15 @@ class MapPipeline {
   MapPipeline(const MapPipeline&) = delete;
   MapPipeline& operator=(const MapPipeline&) = delete;
 
-  /// Returns the next request's outputs, or `None` after the last. If that request failed, throws
-  /// its error, and may then be called again. The Python objects are passed on each call, because
-  /// the garbage collector would not see references that this class held.
+  /// Returns a list of the next request's outputs, or `None` after the last. If that request
+  /// failed, throws its error, and may then be called again. `feeds` is the Python iterator, and
+  /// `converter` is the `shapelane._arrays.ArrayConverter` that converts arrays to and from
+  /// tensors. Both are passed on each call, because the garbage collector would not see references
+  /// that this class held.
   nb::object next(nb::handle feeds, nb::handle converter);
 
-  /// Throws the error that ended the reading of feeds early, if there was one.
+  /// Throws the error that ended the reading of feeds early, if there was one: the iterator raised
+  /// an exception, the session was closed, or the process is a forked child.
   void finish() const;
 
   /// Cancels the requests that have not started.

@@ -9,7 +9,8 @@
 
 namespace shapelane {
 
-/// Lets any thread ask a run to stop. The run either polls it, or sets a handler. Thread-safe.
+/// A flag through which any thread can ask a running inference to stop, by calling `request`. The
+/// inference either polls the flag, or sets a handler. The flag is never cleared. Thread-safe.
 ///
 /// `std::stop_source` is not used, because removing one of its callbacks waits on a semaphore,
 /// which loses wake-ups in MinGW's libstdc++ 12.
@@ -31,8 +32,9 @@ class Cancellation {
     }
   }
 
-  /// Sets the one function that `request` calls, and calls it now if the request came earlier. An
-  /// empty function removes the handler, which is then not running on any thread.
+  /// Sets the one function that `request` calls, and calls it now if the flag is already set. The
+  /// handler runs under a lock, so it must not call `request` or `set_handler`. An empty function
+  /// removes the handler, which is then not running on any thread.
   void set_handler(std::function<void()> handler) {
     const std::lock_guard lock(mutex_);
     handler_ = std::move(handler);

@@ -18,9 +18,10 @@ std::filesystem::path numbered_path(std::filesystem::path file, std::size_t numb
 /// `path` if it is a file, every file under it if it is a folder, and otherwise nothing.
 std::vector<std::filesystem::path> files_at(const std::filesystem::path& path);
 
-/// Creates a hidden, uniquely named folder in `parent`, and removes it on destruction. The folder
-/// is locked meanwhile, so that `remove_abandoned_folders` leaves it alone. The constructor throws
-/// `failed`.
+/// Creates a uniquely named folder in `parent`, whose name starts with a dot, and removes it with
+/// its contents on destruction. If the file system has locks, the folder is locked meanwhile, so
+/// that `remove_abandoned_folders` leaves it alone. The constructor throws `failed` if it cannot
+/// create the folder.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent);

@@ -73,7 +73,9 @@ class OpenFile {
   std::shared_ptr<void> handle_;
 };
 
-/// A read-only memory mapping of a whole file, for reading the file once. Copies share the mapping.
+/// A read-only memory mapping of a whole file. Reading it kills the process if the file has been
+/// truncated meanwhile, so read it once and do not keep it. Copies share the mapping, and `bytes`
+/// is valid until the last copy is destroyed.
 class MappedFile {
  public:
   /// Throws an error with `code` if the file is missing, unreadable, empty or not a regular file.
