@@ -20,14 +20,15 @@ namespace shapelane {
 /// Thread-safe.
 class DeviceMonitor {
  public:
-  /// Both references must outlive the monitor. Custom operators may drive a device of their own, so
-  /// with them even a session on the CPU is monitored.
+  /// Both references must outlive the monitor. A model on the CPU is monitored only if
+  /// `has_custom_ops` is true, because custom operators may drive a device of their own.
   DeviceMonitor(Executor& executor, Diagnostics& diagnostics, bool has_custom_ops);
 
-  /// Records that the executor has answered `request`, and may keep a copy of it.
+  /// Call this after each successful run. The monitor may keep a copy of `request` to rerun.
   void note_success(const Request& request);
 
-  /// Returns the executor's `failure` on `request`, as `failed` if the device is at fault.
+  /// Tests the device after `request` has ended in `failure`. If the device is at fault, this warns
+  /// and returns a failure with `ErrorCode::failed` that says so. Otherwise it returns `failure`.
   Failure diagnose(Failure failure, const Request& request);
 
   /// How the device has failed, or an empty string if it works.

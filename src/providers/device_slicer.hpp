@@ -9,17 +9,17 @@
 
 namespace shapelane {
 
-/// An optional interface of an executor. It builds a batch's input, and cuts up a batch's output,
-/// without leaving device memory, so that steps can be merged while their state stays on the
-/// device. Each function waits for its copies. Thread-safe.
+/// Concatenates tensors into a batch's input, and splits a batch's output, in device memory. An
+/// execution provider may implement this, so that requests to a stateful model can be batched while
+/// their state stays on the device. Each function waits for its copies. Thread-safe.
 class DeviceSlicer {
  public:
-  /// Concatenates `parts` along `axis` into a new device tensor of this shape, and fills any rows
-  /// after the last part with zeros. Each part may be on the host or on the device.
+  /// Concatenates `parts` along `axis` into a new device tensor of this shape, and fills the rest
+  /// of that axis with zeros. Each part may be on the host or on the device.
   virtual Tensor concatenate(std::span<const Tensor* const> parts, std::size_t axis,
                              const Shape& shape) const = 0;
 
-  /// Cuts `batch` along `axis` into new device tensors, with the given number of rows in each.
+  /// Splits `batch` along `axis` into new device tensors. `rows` gives their sizes on that axis.
   virtual std::vector<Tensor> split(const Tensor& batch, std::size_t axis,
                                     std::span<const std::int64_t> rows) const = 0;
 

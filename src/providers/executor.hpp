@@ -34,11 +34,12 @@ struct ExecutorTraits {
   bool on_host{};
 };
 
-/// An optional interface of an executor. It runs a request unbatched and unpadded, to give the
-/// outputs that batched and padded runs are verified against. Thread-safe.
+/// An optional interface of an `Executor`, for the extra runs that verify batching and padding. It
+/// runs each request exactly as given, whatever its shapes. Thread-safe.
 class ReferenceExecutor {
  public:
-  /// Runs a request of any shape without creating a lane. The report does not count the run.
+  /// Runs a request without compiling or capturing anything for its shapes. `Executor::describe`
+  /// does not count the run.
   virtual std::vector<Tensor> run_for_check(const Request& request) = 0;
 
   /// The model's output declarations, completed by ONNX Runtime's shape inference.
@@ -77,10 +78,12 @@ class Executor {
   /// The narrowest format in which the device may compute float32 values.
   virtual ComputeType precision() const { return ComputeType::float32; }
 
-  /// Null if this executor's batches must be verified against a separate CPU session.
+  /// The interface for the runs that verify batching and padding on this device. Null if those runs
+  /// need a separate copy of the model on the CPU.
   virtual ReferenceExecutor* reference() { return nullptr; }
 
-  /// Null if the session has no state, or if this executor cannot keep it in device memory.
+  /// The interface that batches a stateful model's state tensors in device memory. Null if
+  /// `SessionOptions::state` is not set, or if this executor cannot keep the state there.
   virtual const DeviceSlicer* slicer() const { return nullptr; }
 
   /// Allocates host memory for one input of a batch.

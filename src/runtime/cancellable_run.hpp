@@ -5,11 +5,14 @@
 
 namespace shapelane {
 
-/// Connects a `Cancellation` to the terminate flag of one run, for as long as this object lives.
-/// ONNX Runtime reads that flag before each node, also inside a `Loop` or a `Scan`.
+/// Lets another thread stop one ONNX Runtime run. While this object lives, a request to
+/// `cancellation` sets the terminate flag in `options()`, which the run must use. ONNX Runtime
+/// reads that flag before each node, also inside a `Loop` or a `Scan`. The destructor clears the
+/// flag.
 class CancellableRun {
  public:
-  /// Either argument may be null. If neither is, no other run may use `options` meanwhile.
+  /// If `cancellation` is null, this object does nothing. Otherwise no other run may use `options`
+  /// meanwhile. `options` may be `Ort::RunOptions{nullptr}`, which stands for the default options.
   CancellableRun(Cancellation* cancellation, const Ort::RunOptions& options)
       : cancellation_(cancellation), options_(&options) {
     if (cancellation == nullptr) {

@@ -11,9 +11,10 @@
 
 namespace shapelane {
 
-/// The waiting requests, grouped by batch key and bucket. The queue decides which requests form the
-/// next batch, from their priority, their age and the cost of padding them. Only `size` is
-/// thread-safe.
+/// The scheduler's waiting requests, grouped by batch key and bucket. Only requests with equal
+/// batch keys may share a batch, and a bucket is the sizes that a request is padded to. The queue
+/// decides which requests form the next batch, from their priority, their age and the cost of
+/// padding them. Only `size` is thread-safe.
 class BatchQueue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -31,15 +32,15 @@ class BatchQueue {
   /// The request must be in the queue.
   void remove(const PendingPtr& request);
 
-  /// The last request in the queue that is less urgent than `rank`, and whose caller accepts a
-  /// refusal. Returns null if there is none.
+  /// The last request in the queue that has set `refuse_when_full` and is less urgent than `rank`,
+  /// or null if there is none. A rank is `rank_of(priority)`, and a lower rank is more urgent.
   PendingPtr last_refusable_after(std::uint64_t rank) const;
 
   /// Removes and returns the next batch; the queue must not be empty. The batch always holds the
   /// oldest of the most urgent requests, so that no bucket starves. It is filled from that
-  /// request's bucket, and then, if the handler `can_join_buckets`, from nearby buckets whose extra
-  /// padding costs less than a run of their own. A batch with a `BatchCost::capacity` is filled
-  /// with the most urgent, and then the largest, requests that still fit.
+  /// request's bucket, and then, if `costs.can_join_buckets()`, from nearby buckets whose extra
+  /// padding costs less than a run of their own. If `costs` gives the batch a fixed capacity in
+  /// tokens, it is instead filled with the most urgent, and then the largest, requests that fit.
   std::vector<PendingPtr> pop_batch(const BatchHandler& costs);
 
   /// Removes and returns the requests whose deadline has passed. Sets `next_deadline` to the
@@ -69,7 +70,7 @@ class BatchQueue {
     std::size_t bytes;
   };
 
-  /// The requests that have one key, in the order of their places.
+  /// The requests that have one key, by priority and then by age.
   struct Bucket {
     const Task& first_task() const { return *entries.front().request->task; }
 

@@ -10,12 +10,14 @@
 
 namespace shapelane {
 
-/// The heap blocks of a request that has ended and has no handle left. They no longer hold any
-/// tensor or callback, so freeing them late is harmless.
+/// Owns a finished request that no caller refers to any more, so that another thread can free its
+/// heap blocks later by destroying this object. The request no longer holds any tensor data or
+/// callback, so the delay is harmless.
 class DeferredFree {
  public:
   DeferredFree() = default;
-  /// `request` must be the only owner of a request whose callbacks have run.
+  /// `request` must be the only owner of a request whose callbacks have run. Its outputs are
+  /// released at once.
   explicit DeferredFree(PendingPtr request);
 
   /// Starts to load the blocks into this core's cache. A worker on another core wrote to them last,

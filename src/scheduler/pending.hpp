@@ -17,13 +17,17 @@ namespace shapelane {
 
 using PendingPtr = std::shared_ptr<Pending::Impl>;
 
-/// What a `Pending` needs from the queue that holds its request. Thread-safe.
+/// The interface through which a `Pending`, the caller's handle to a submitted request, reaches the
+/// scheduler that holds the request. Thread-safe.
 class RequestQueue : public std::enable_shared_from_this<RequestQueue> {
  public:
   /// May run a queued request on this thread, which is about to wait for that request.
   virtual void try_run_here(const PendingPtr& request) = 0;
-  /// These two do what `Pending`'s methods of the same names promise.
+  /// Ends a request that has not started with the error `cancelled`, and returns true. Returns
+  /// false if the request has already started or ended.
   virtual bool cancel(const PendingPtr& request) = 0;
+  /// Cancels a request that has not started. A running request is asked to stop once its whole
+  /// batch has been abandoned. This does not wait.
   virtual void abandon(const PendingPtr& request) = 0;
 
  protected:
@@ -34,12 +38,13 @@ class RequestQueue : public std::enable_shared_from_this<RequestQueue> {
 struct QueuePlace {
   auto operator<=>(const QueuePlace&) const = default;
 
-  std::uint64_t rank;     ///< From `rank_of`.
+  std::uint64_t rank;     ///< `rank_of(priority)`. A lower rank is more urgent.
   std::uint64_t arrival;  ///< A sequence number.
 };
 
-/// The shared state behind a `Pending`: a submitted request's inputs, its place in the queue and,
-/// once it has ended, its result.
+/// The shared state behind a `Pending`, the caller's future-like handle to a submitted request. It
+/// holds the request's inputs, its place in the queue, its completion callbacks and, once it has
+/// ended, its result.
 class Pending::Impl {
  public:
   using Callback = std::function<void(const Pending&)>;
@@ -47,12 +52,12 @@ class Pending::Impl {
   Impl(Tensors request_inputs, RunOptions request_options)
       : inputs(std::move(request_inputs)), options(std::move(request_options)) {}
 
-  /// Publishes the result, releases the caller's tensors, and wakes the waiting threads. The same
-  /// thread must then call `run_callbacks`. The emptied inputs and the task are freed with the
-  /// request, usually by the thread that allocated them.
+  /// Publishes `rejection` or else the result of `task`, releases the caller's tensors, and wakes
+  /// the waiting threads. The same thread must then call `run_callbacks`. The emptied inputs and
+  /// `task` are freed with this object, usually by the thread that allocated them.
   void end();
   bool has_ended() const { return ended_; }
-  /// Calls the callbacks and then destroys them. Their exceptions are logged.
+  /// Calls the callbacks from `Pending::on_done`, and then destroys them. Exceptions are logged.
   void run_callbacks(const Pending& handle) noexcept;
   /// Drops the outputs of a request that has no handle left.
   void release_result() { result_ = {}; }
@@ -61,7 +66,7 @@ class Pending::Impl {
   // task.
   Tensors inputs;
   RunOptions options;
-  std::unique_ptr<Task> task;
+  std::unique_ptr<Task> task;  ///< The work that the scheduler runs, which yields the result.
   /// Why the request ends without running. If this is set, `task` may be null.
   std::optional<Failure> rejection;
 

@@ -14,15 +14,18 @@
 namespace shapelane {
 
 /// Dynamic batching: a bounded request queue, and the threads that pass its batches to a
-/// `BatchHandler`. An idle worker never waits for a batch to fill, so batches grow only while all
-/// workers are busy. Thread-safe.
+/// `BatchHandler`, which runs them. A worker counts as idle while fewer than `concurrent_batches`
+/// batches are running. An idle worker never waits for a batch to fill, so batches grow only while
+/// all workers are busy. A callback, below, is one given to `Pending::on_done`. Thread-safe.
 ///
-/// A `Pending` holds a weak pointer to the scheduler, and so can briefly keep it alive after its
-/// owner has let go. The owner must therefore call `stop` before it destroys the handler.
+/// A `Pending` holds a weak pointer to the scheduler, so a `std::shared_ptr` must own the
+/// scheduler. A `Pending` can briefly keep it alive after the owner has released it. The owner must
+/// therefore call `stop` before it destroys the handler.
 class Scheduler final : public RequestQueue {
  public:
   /// How much work runs at once, and how much may wait. An empty queue takes a request of any size.
-  /// A callback never waits for room, so its requests may exceed the limits too.
+  /// This scheduler's callbacks never block on a full queue, so their requests may exceed the
+  /// limits too.
   struct Limits {
     std::size_t concurrent_batches;
     /// Threads beyond `concurrent_batches` keep the device busy while others run callbacks.
@@ -33,9 +36,10 @@ class Scheduler final : public RequestQueue {
 
   Scheduler(BatchHandler& handler, const Limits& limits) : handler_(handler), limits_(limits) {}
 
-  /// Queues each request, waiting for room if need be, or ends it with the reason that it cannot be
-  /// queued. In a full queue, a request takes the place of less urgent requests that have set
-  /// `refuse_when_full`. The first call starts the threads.
+  /// Queues each request, or ends it with the reason that it cannot be queued. In a full queue, a
+  /// request evicts less urgent requests that have set `refuse_when_full`. Failing that, the call
+  /// blocks until the request fits, unless the request has itself set that option. The first call
+  /// starts the threads.
   void submit(std::span<const PendingPtr> requests);
 
   /// For a caller that is about to wait: runs the request on this thread if a worker is idle and
@@ -43,19 +47,19 @@ class Scheduler final : public RequestQueue {
   void run_or_submit(const PendingPtr& request);
 
   /// Runs a queued request on this thread if it is the only one queued and a worker is idle, which
-  /// saves waking that worker. It also does so inside a callback, where a worker would otherwise
-  /// wait for itself.
+  /// saves waking that worker. Inside one of this scheduler's callbacks it runs any queued request,
+  /// because a worker would otherwise wait for itself.
   void try_run_here(const PendingPtr& request) override;
 
-  /// Returns false if the request has already left the queue.
+  /// Ends a queued request with the error `cancelled`. Returns false if it has left the queue.
   bool cancel(const PendingPtr& request) override;
-  /// Cancels a queued request. If the request is running, and was the last one wanted in its batch,
-  /// this asks the handler to stop.
+  /// Cancels a queued request. If the request is running, and all the others in its batch have been
+  /// abandoned too, this asks the handler to stop.
   void abandon(const PendingPtr& request) override;
 
   /// The number of queued requests. This takes no lock.
   std::size_t queued() const { return queue_.size(); }
-  /// The number of callers that are waiting for room in the queue.
+  /// The number of callers that are blocked in `submit` because the queue is full.
   std::size_t blocked();
 
   /// Throws if the scheduler is closed, or if the deadline in `options` has passed.
@@ -69,7 +73,7 @@ class Scheduler final : public RequestQueue {
 
   /// True if this thread is running a callback of one of this scheduler's requests.
   bool is_in_callback() const;
-  /// The same, for any scheduler.
+  /// True if this thread is running a callback of any `Scheduler`'s request.
   static bool is_in_any_callback();
 
  private:
@@ -103,7 +107,7 @@ class Scheduler final : public RequestQueue {
 
   std::mutex mutex_;
   BatchQueue queue_;
-  std::multiset<std::uint64_t> blocked_ranks_;  ///< Of the requests that are waiting for room.
+  std::multiset<std::uint64_t> blocked_ranks_;  ///< The ranks of requests blocked in `submit`.
   DeferredFreeList deferred_frees_;
   std::vector<RunningBatch*> running_;
   std::size_t ending_{};  ///< The batches whose results and callbacks are being delivered.

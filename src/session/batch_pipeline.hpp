@@ -12,21 +12,24 @@
 
 namespace shapelane {
 
-/// Runs the scheduler's batches on the executor. A *job* is a validated request with its batch size
-/// and bucket. `BatchRunner` pads and stacks the requests, and splits the outputs. Unless the graph
-/// analysis proves that batching keeps the answers, `BatchVerifier` compares some requests with the
-/// same requests run alone. With sequence packing, `RowRunner` takes the requests that it can pack
-/// instead. Thread-safe.
+/// Runs the scheduler's batches on the executor (the loaded model): it pads and stacks the
+/// requests, runs them, and splits the outputs. Unless graph analysis proves that this keeps the
+/// answers, it compares some requests with the same requests run alone. With sequence packing, it
+/// concatenates the tokens of the requests that allow it instead of padding them. Thread-safe.
+///
+/// A job is a validated request with its batch size, its bucket (the sizes that it is padded to)
+/// and, once it has run, its result.
 class BatchPipeline final : public BatchHandler {
  public:
-  /// The setup and the executors must outlive the pipeline. `row_executors` is empty unless the
-  /// session packs.
+  /// `setup` holds the model and its checked options. `row_executors` are the models that were
+  /// rewritten for sequence packing, and is empty without packing. `setup` and all the executors
+  /// must outlive the pipeline.
   BatchPipeline(const Setup& setup, Executor& executor, std::span<const RowExecutor> row_executors);
 
   /// True if one run may answer several requests.
   bool merges() const { return rows_ || policy_.merges(); }
 
-  /// Turns a request into a job that merges and pads only as far as the policy now allows.
+  /// Turns a request into a job, which is batched and padded only as far as `policy` now allows.
   Job make_job(Request request) const;
   /// Wraps a job for the scheduler.
   std::unique_ptr<Task> make_task(Job job) const;
@@ -40,12 +43,15 @@ class BatchPipeline final : public BatchHandler {
   void run(std::span<Task* const> tasks, bool saturated,
            Cancellation& cancellation) noexcept override;
 
-  /// Prepares the lanes for jobs like these or, with `all_buckets`, for every bucket in the
-  /// profiles, if there are at most 32.
+  /// Has the executor compile or capture what jobs with these shapes will need. With `all_buckets`,
+  /// it also does so for every bucket in the shape profiles, if there are at most 32, padding is on
+  /// and sequence packing is off.
   void warm_up(std::span<const Job> jobs, bool all_buckets);
 
+  /// Says whether batching and padding are now in use. A failed check turns them off.
   const BatchPolicy& policy() const { return policy_; }
-  /// Returns null if the session makes no sampled checks.
+  /// The object that compares batched requests with the same requests run alone. Null if graph
+  /// analysis makes that unnecessary.
   BatchVerifier* verifier() const { return verifier_; }
 
   /// Fills in the executor's part of the report, and the state of the device, merging and padding.

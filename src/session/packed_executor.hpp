@@ -13,16 +13,22 @@
 
 namespace shapelane {
 
-/// The executor of a session that packs. It loads each packed model on the provider at once, for a
-/// `RowRunner`. Its own `run` takes the requests that are not packed, and loads the original model
-/// for the first of them, so that a session which never sees one compiles and holds only its rows.
-/// A ragged model is also warmed up at once, at every size of row.
+/// Holds the loaded models of a session that uses sequence packing. A packed model is a rewrite of
+/// the original that takes a row: the tokens of several requests, concatenated. The constructor
+/// loads every packed model. If that is a single model for rows of any size, the constructor also
+/// warms it up at every row size that will be used.
+///
+/// Rows run on `row_executors`. This object's own `run`, `warm_up` and `allocate` serve the
+/// requests that are not packed. The first such call loads the original model, so a session that
+/// packs every request never compiles or holds that model.
 class PackedExecutor final : public Executor {
  public:
-  /// Loads a setup's model on the provider.
+  /// Loads the model in the given `Setup` on the execution provider, with the given provider
+  /// options.
   using Open = std::function<std::unique_ptr<Executor>(const Setup&, const Settings&)>;
 
-  /// `models` must not be empty, and `setup` must outlive the executor.
+  /// `setup` holds the original model and its checked options, and must outlive the executor.
+  /// `models` must not be empty, and goes from the shortest row to the longest.
   PackedExecutor(const Setup& setup, std::vector<PackedModel> models, Settings settings, Open open);
 
   /// One executor for each of the packed models.
@@ -43,7 +49,8 @@ class PackedExecutor final : public Executor {
   std::vector<Tensor> run(const Request& request) override { return unpacked().run(request); }
   void warm_up(std::span<const Request> samples) override { unpacked().warm_up(samples); }
 
-  /// Adds up the lanes and the runs of all the executors.
+  /// Fills in the report with the compiled shapes and the total run counts of all the loaded
+  /// models.
   void describe(Report& report) const override;
 
  private:

@@ -12,25 +12,32 @@ namespace shapelane {
 
 class Router;
 
-/// Runs the steps of a session's streams, on top of its `Router`. Only one step of each stream is
-/// with the router at a time, as an ordinary request whose inputs include the state, and the
-/// stream's later steps wait here. So the router merges steps as it merges any requests, and a
-/// request without a stream never comes here. Thread-safe.
+/// Runs the requests of a stateful model. A stream is a series of requests, called steps, in which
+/// each step's state outputs become the next step's state inputs. It is not a CUDA stream.
 ///
-/// The comments in <shapelane/session.hpp> describe the functions that have the same names.
+/// This class adds the state to a step's inputs and passes the step to the `Router`, which
+/// validates, batches and runs it like any other request. Only one step of each stream is with the
+/// router at a time, and the stream's later steps wait here. Requests without a stream go straight
+/// to the router. Thread-safe.
 class StreamRouter final : public RequestQueue {
  public:
-  /// The arguments must stay alive until `close` has returned outside a callback.
+  /// `setup` holds the model and its checked options. The arguments must stay alive until `close`
+  /// has returned outside a completion callback. A `std::shared_ptr` must own this object.
   StreamRouter(const Setup& setup, const Executor& executor, Router& router);
 
+  /// Opens a stream whose state starts as zeros. Throws `bad_setup` unless `SessionOptions::state`
+  /// is set.
   Stream open_stream();
 
-  /// `options.stream` must be set.
+  /// These add steps to `options.stream`, which must be set. A stream's steps run in the order of
+  /// their submission. `run` waits for the outputs, and the others block only while too many steps
+  /// are waiting. `submit_all` throws `bad_input` unless `options.buffers` is empty.
   Tensors run(const Tensors& inputs, const RunOptions& options);
   Pending submit(Tensors inputs, RunOptions options);
   std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options);
 
-  /// Warms up the router for first steps like `samples`. No stream is changed.
+  /// Warms up the router for first steps like `samples`. With `all_buckets`, it also prepares the
+  /// other padded sizes in the shape profiles, if there are at most 32. No stream is changed.
   void warm_up(std::vector<Tensors> samples, RunOptions options, bool all_buckets);
 
   /// Rejects all later steps. Unless it is called from a callback, this also waits until the
@@ -42,6 +49,8 @@ class StreamRouter final : public RequestQueue {
   /// Adds the steps that the router has not seen to the report's counts.
   void describe(Report& report) const;
 
+  /// `Pending` calls these. A step that waits here can be cancelled, but cannot be run early. For a
+  /// step that is with the router, the call is passed on, and `try_run_here` waits for the result.
   void try_run_here(const PendingPtr& request) override;
   bool cancel(const PendingPtr& request) override;
   void abandon(const PendingPtr& request) override;

@@ -13,35 +13,47 @@
 
 namespace shapelane {
 
-/// The `BatchExecutor` for a model whose merging or padding is not proven. It wraps the executor,
-/// and compares sampled requests of real batches with the same requests run alone. If the executor
-/// has no `reference`, both sides of the comparison run on the CPU. On a mismatch, it finds out
-/// whether merging or padding is the cause, and turns that feature off in the policy. If padding
-/// changes only one kind of `EdgeCases`, it stays on for all other requests. Thread-safe; no lock
-/// is held while a model runs.
+/// Runs batches on the executor (the loaded model), and checks that merging requests into a batch,
+/// and padding them, keep their answers. It is used if graph analysis cannot prove that. It
+/// compares sampled requests of real batches with the same requests run alone. If the device cannot
+/// make such reference runs, both sides of the comparison run on the CPU.
+///
+/// On a mismatch, it finds out whether merging or padding is the cause, and turns that feature off
+/// in `policy`. If padding changes only one kind of edge case, such as an all-zero mask, it stays
+/// on for all other requests. Thread-safe; no lock is held while a model runs.
+///
+/// Below, a job is one request of a batch, and `position` is an index among its requested outputs.
 class BatchVerifier final : public BatchExecutor {
  public:
-  /// Every argument must outlive the verifier.
+  /// `setup` holds the model and its checked options, and `layout` says which axes are batched and
+  /// padded. Every argument must outlive the verifier.
   BatchVerifier(const Setup& setup, const BatchLayout& layout, BatchPolicy& policy,
                 Executor& executor);
 
+  /// Returns the batch's outputs. Returns nothing if a check rejected the batch or could not
+  /// decide, and the jobs must then be regrouped.
   std::optional<std::vector<Tensor>> run(const Batch& batch) override;
+  /// Makes the checks that are due on a batch, using only reference runs. It answers no job.
   void check(const Batch& batch) override;
+  /// The shape that one of the job's outputs has when the job runs alone.
   Shape output_shape(const Job& job, std::size_t position) override;
+  /// Where the job with index `job` starts in one of the batch's outputs.
   BatchSlice slice_of(const Batch& batch, std::size_t job, std::size_t position) const override;
+  /// True if padding is known to change jobs of this kind, or if only a run on the device can tell
+  /// the job's output shapes. Run the job alone, and then pass it to `learn_output_shapes`.
   bool must_run_alone(const Job& job) const override;
   void learn_output_shapes(const Job& answered) override;
 
   ReferenceRunner& reference() { return reference_; }
 
-  /// The verdicts and the checks made so far, as JSON, which spares a later session its first
-  /// checks. A failed check in `stored`, which another session may have saved meanwhile, is kept.
+  /// The results of the checks so far, as JSON, which spares a later session its first checks. A
+  /// failed check in `stored`, which another session may have saved meanwhile, is kept.
   std::string save(std::string_view stored = {}) const;
-  /// Takes over the verdicts and checks in text from `save`. Text that it cannot use is ignored.
+  /// Takes over the results in text from `save`. Text that it cannot use is ignored.
   void restore(std::string_view saved);
 
-  /// Marks the verdicts as sufficient for a session that has no ONNX file to check against. Returns
-  /// false, and marks nothing, if a check has failed.
+  /// Marks the results as sufficient for a session that has no ONNX file to check against. Returns
+  /// false, and marks nothing, if merging or padding has been turned off as unsafe.
   bool mark_verified() { return verified_ = policy_.merging.safe && policy_.padding.safe; }
 
   /// True if a check has found a kind of request that must not be padded.

@@ -11,29 +11,33 @@
 
 namespace shapelane {
 
-/// Tracks the kinds of request that padding can change even in a model that masks it correctly.
-/// A request is such an *edge case* if a padded input is empty, has a row that holds only the pad
-/// value (as an all-zero mask does), or holds a float that could outweigh a mask constant. Each
-/// kind gets checks of its own. If it fails them, only requests of that kind run alone.
+/// Tracks the kinds of request that padding can change even in a model that masks it correctly. A
+/// request is such an *edge case* if a padded input is empty, has a batch item that holds only the
+/// pad value (as an all-zero mask does), or holds a float that could outweigh a mask constant (NaN,
+/// or a magnitude above 1e5). The caller checks each kind against an unpadded run, and records the
+/// result here. If a kind fails, only requests of that kind run alone. A `Job` is one request.
 /// Thread-safe.
 class EdgeCases {
  public:
-  /// Has one bit for each input that makes a request an edge case. It is 0 for any other request.
+  /// Bit `i` is set if input `i` makes the request an edge case, so an ordinary request has kind 0.
+  /// Only the first 64 inputs are examined.
   using Kind = std::uint64_t;
 
+  /// `layout` says which inputs are padded and with what value. It must outlive this object.
   explicit EdgeCases(const BatchLayout& layout) : layout_(layout) {}
 
   Kind kind_of(const Job& job) const;
 
-  /// A copy of one of the job's inputs, with ordinary values in place of those that make it an edge
-  /// case.
+  /// A copy of one of the job's inputs, in which the values that make it an edge case are replaced
+  /// by 0, or by 1 if the pad value is 0.
   Tensor ordinary_copy(const Job& job, std::size_t input) const;
 
-  /// True until a few padded requests of this kind have passed a check.
+  /// True until three padded requests of this kind have passed a check. Always false for kind 0.
   bool needs_check(Kind kind) const;
   void record_pass(Kind kind);
 
-  /// Makes the requests of this kind run alone from now on.
+  /// Records that the requests of this kind must run alone. If 256 kinds are already excluded,
+  /// those are forgotten first, and need checks again.
   void exclude(Kind kind);
   bool is_excluded(const Job& job) const;
   std::set<Kind> excluded() const;

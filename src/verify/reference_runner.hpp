@@ -18,32 +18,36 @@ namespace shapelane {
 /// How a request's answer in a batch differs from its answer alone.
 struct Mismatch {
   std::string description;  ///< Completes the phrase "it changes ...".
-  double error{HUGE_VAL};   ///< The scaled error, or infinity if the shape or type differs.
-  /// True if the answer is near zero, and too few answers are known to tell the output's scale.
+  double error{HUGE_VAL};   ///< The relative error, or infinity if the shape or type differs.
+  /// True if the answer is near zero, and the output's typical magnitude is not yet known.
   bool lacks_scale{};
 };
 
-/// Runs requests alone to get the reference answers that batches are compared with. From those runs
-/// it also learns each output's shape, batch axis and typical magnitude. Thread-safe.
+/// Makes the extra runs that verify batching and padding, and compares their outputs. A request's
+/// reference answer is its outputs when it runs alone, neither batched nor padded. From those runs
+/// this class also learns each output's shape, batch axis and typical magnitude. Thread-safe.
 ///
-/// Below, `position` is an index among the outputs that the request asked for.
+/// Below, a job is one request of a batch, and an integer `job` is its index in the batch.
+/// `position` is an index among the outputs that the request asked for.
 class ReferenceRunner {
  public:
-  /// If `executor` cannot give reference answers, this loads the model on the CPU as well, provided
-  /// that the ONNX file is there.
+  /// `setup` holds the model and its checked options, and `layout` says which axes are batched and
+  /// padded. If `executor` cannot give reference answers, this loads the model on the CPU as well,
+  /// provided that the ONNX file is there. Every argument must outlive the runner.
   ReferenceRunner(const Setup& setup, const BatchLayout& layout, Executor& executor);
   ~ReferenceRunner();
 
   /// True if reference answers come from the device that answers requests.
   bool runs_on_device() const { return can_run() && cpu_ == nullptr; }
 
-  /// False for a compiled folder without its ONNX file. Shapes and batch axes then come from the
-  /// model's declared outputs.
+  /// False for a model that was compiled ahead of time and is loaded without its ONNX file. Shapes
+  /// and batch axes then come from the model's declared outputs.
   bool can_run() const { return reference_ != nullptr; }
 
   /// True if the job's output shapes, and the batch axes found so far, are as the model declares.
   bool is_as_declared(const Job& job);
 
+  /// Runs a request, or a whole batch, as it is, and returns host outputs. Throws unless `can_run`.
   std::vector<Tensor> run(const Request& request);
   /// Runs `job` by itself but padded to `sizes`. The outputs keep their padding.
   std::vector<Tensor> run_padded(Job* job, const Sizes& sizes);
@@ -54,8 +58,8 @@ class ReferenceRunner {
   /// The shape of one of the job's outputs. This runs the job alone if the shape is not yet known.
   Shape output_shape(const Job& job, std::size_t position);
 
-  /// Finds the axis along which each output stacks its rows. Returns an explanation if an output
-  /// has no such axis.
+  /// Finds the batch axis of each of the batch's `outputs`. Returns an explanation if an output has
+  /// no such axis, and nothing on success.
   std::optional<std::string> find_batch_axes(const Batch& batch,
                                              const std::vector<Tensor>& outputs);
 
@@ -76,7 +80,8 @@ class ReferenceRunner {
                                   const std::vector<Tensor>& expected) const;
 
   /// True if the mismatch comes from the device's reduced precision, because the same batch is
-  /// right in float32 on the CPU. Later errors of that size are then allowed.
+  /// right in float32 on the CPU. `compare` then allows errors of up to twice that size. An error
+  /// above 0.05 is never attributed to precision.
   bool vanishes_in_float32(const Batch& batch, std::size_t job, const Mismatch& mismatch);
 
   std::uint64_t runs() const { return runs_; }

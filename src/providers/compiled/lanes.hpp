@@ -9,11 +9,11 @@
 
 namespace shapelane {
 
-/// Holds a model's lanes, which here are compiled ONNX Runtime sessions, and compiles each when it
-/// is first needed. There is a lane for each set of input shapes or, if the compiler takes dynamic
-/// shapes, for each choice of optional inputs. Beyond `max_compiled_lanes`, it evicts the least
-/// recently used lane. Thread-safe: requests on existing lanes keep running while a new lane is
-/// compiled.
+/// Caches a model's lanes, and compiles each when it is first needed. A lane here is a compiled
+/// ONNX Runtime session. There is one for each set of input shapes or, if the compiler takes
+/// dynamic shapes, for each choice of optional inputs. Beyond `max_compiled_lanes` (32), the cache
+/// evicts the least recently used lane. Thread-safe: requests on existing lanes keep running while
+/// a new lane is compiled.
 class CompiledLanes {
  public:
   /// One compiled session, with its shapes as text and its usage counts.
@@ -32,7 +32,8 @@ class CompiledLanes {
         suggest_padding_(suggest_padding),
         contexts_(model, options, diagnostics, compiler) {}
 
-  /// Adds a lane for each bucket, in one call of a compiler that `compiles_together`.
+  /// Adds a lane for each set of input shapes in `buckets`, with a single call of the compiler. Use
+  /// this only if `compiler.compiles_together()` is true.
   void compile_together(std::span<const Shapes> buckets);
 
   /// Returns the lane for these shapes, compiling it if necessary. Throws if compiling fails, or

@@ -10,21 +10,24 @@ namespace shapelane::cuda {
 
 struct LaneResources;
 
-/// A CUDA graph that reads and writes the caller's own device buffers. A `Lane` keeps one beside
-/// its main graph for the same shapes. The direct graph is captured once the caller has passed the
-/// same buffers many times in a row. It saves the copies to and from the lane's staging buffers,
-/// which take a tenth of a small model's latency.
+/// A CUDA graph of one run of the model that reads and writes the caller's own device buffers. It
+/// is captured once the caller has passed the same buffers many times in a row. The usual graph for
+/// the same shapes needs copies to and from its own fixed buffers. This graph saves those copies,
+/// which take a tenth of a small model's latency. Not thread-safe.
 class DirectGraph {
  public:
   /// `record` runs the model twice: to warm up, and to capture the graph.
   static constexpr int runs_to_record = 2;
 
-  /// Remembers the request's buffers as the latest ones. Returns true if they have no graph yet,
-  /// and have arrived often enough in a row that `record` should be called.
+  /// Call this for every request. It remembers the request's buffers, and returns true if they have
+  /// no graph yet and have arrived often enough in a row that `record` should be called. Every
+  /// tensor must be aligned and on the device, and every output must have a buffer that overlaps no
+  /// other tensor. Otherwise the result is false.
   bool should_record(const Request& request);
 
-  /// Captures a graph over the request's buffers. The lane must already have checked that these
-  /// shapes replay correctly. If the capture fails, there is no direct graph and nothing is thrown.
+  /// Captures a graph over the request's buffers, in place of any earlier graph. The graph is not
+  /// checked, so another graph for these shapes must already have replayed correctly. If the
+  /// capture fails, there is no graph and nothing is thrown.
   void record(const LaneResources& resources, const Request& request);
 
   /// The graph for the request that was last passed to `should_record`, or null if it has none.

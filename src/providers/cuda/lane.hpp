@@ -9,8 +9,8 @@
 
 namespace shapelane::cuda {
 
-/// The session, streams and staging memory that all the lanes (CUDA graphs) of one worker share.
-/// Only one thread may use them at a time.
+/// The ONNX Runtime session, CUDA streams and staging memory that all the lanes (CUDA graphs) of
+/// that session share. Only one thread may use them at a time.
 struct LaneResources {
   const Model& model;
   const OrtSession& session;
@@ -30,19 +30,21 @@ struct LaneResources {
 ///
 /// Inputs are copied into the fixed buffers and outputs are copied out. So the caller's memory may
 /// move between requests, and one tensor may be both an input and an output. If the caller keeps
-/// passing the same device buffers, a second graph (`DirectGraph`) uses them without the copies.
+/// passing the same device buffers, a second graph, the direct graph, uses them without the copies.
 class Lane {
  public:
   /// Constructing a lane runs the model three times: to warm up, to capture, and to check a replay.
   static constexpr int runs_to_prepare = 3;
 
   /// Captures `request`, and checks that a replay gives `expected`, the host outputs of a run
-  /// without a graph. Throws `NotReplayable`, or an `Error` for a failure that may be temporary.
+  /// without a graph. Throws `NotReplayable` if a graph cannot reproduce the run, or an `Error` for
+  /// a failure that may be temporary. `resources` must outlive the lane.
   Lane(LaneResources& resources, const Request& request, std::span<const Tensor> expected);
 
   /// Answers `request` with the direct graph if that was captured on this request's buffers, and
   /// otherwise with the main graph. Call `direct_graph().should_record(request)` before every run,
-  /// or the direct graph may be launched on an earlier request's buffers.
+  /// or the direct graph may be launched on an earlier request's buffers. This waits for the GPU
+  /// only if an output goes to the host.
   std::vector<Tensor> run(const Request& request) const;
 
   DirectGraph& direct_graph() { return direct_graph_; }

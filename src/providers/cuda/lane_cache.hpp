@@ -20,9 +20,9 @@
 
 namespace shapelane::cuda {
 
-/// The run counts for a session's report, summed over its CUDA workers.
+/// The run counts for the report, summed over all the ONNX Runtime sessions on CUDA.
 struct WorkerStats {
-  /// The counts of the lanes that have one key.
+  /// The counts of the CUDA graphs for one combination of input shapes and requested outputs.
   struct Graph {
     std::string shapes;
     LaneStats stats;
@@ -34,22 +34,27 @@ struct WorkerStats {
   std::uint64_t warm_up_runs{};
 };
 
-/// A worker's bounded cache of lanes (CUDA graphs), keyed by request shapes. It captures a lane for
-/// shapes that recur, except for requests that move over 256 MiB. When it is full, a much more
-/// frequent shape evicts the least frequently used lane. All lanes become stale if the
-/// `KernelState` that they refer to may have been freed, and they are then captured again on
-/// demand. Capturing stops for good if a run cannot be replayed, or if three captures in a row
-/// fail. The cache is not thread-safe.
+/// A bounded cache of the lanes of one ONNX Runtime session. A lane is a CUDA graph for one
+/// combination of input shapes and requested outputs. The cache captures a lane for shapes that
+/// recur, unless the inputs and outputs exceed 256 MiB. When it is full, a much more frequent shape
+/// evicts the least frequently used lane. Not thread-safe.
+///
+/// A graph refers to buffers and compiled code that the model's kernels keep between runs. If those
+/// may be freed, all lanes become stale, and are captured again on demand. Capturing stops for good
+/// if a run cannot be replayed, or if three captures in a row fail.
 class LaneCache {
  public:
   /// Runs a request on the session without a lane. Host outputs must be ready when it returns.
   using PlainRun = std::function<std::vector<Tensor>(const Request&)>;
 
+  /// `capacity` is the largest number of lanes. `kernels` says whether the model's kernels
+  /// reallocate buffers for larger requests, and whether they are compiled for each shape.
   LaneCache(LaneResources resources, PlainRun plain, std::size_t capacity, KernelState kernels,
             Diagnostics& diagnostics);
 
   /// Answers the request on its lane, which is captured first if the request's shapes recur.
-  /// Returns nothing if the request gets no lane. Use `run_plainly` or another worker in that case.
+  /// Returns nothing if the request gets no lane. Use `run_plainly` or another session in that
+  /// case.
   std::optional<std::vector<Tensor>> run(const Request& request);
 
   /// Captures a lane for each of `samples` that can have one, until the cache is full.
@@ -59,7 +64,7 @@ class LaneCache {
   /// because a request that is larger than all earlier requests may make the lanes stale.
   std::vector<Tensor> run_plainly(const Request& request);
 
-  /// Unlike the other functions, any thread may call this at any time.
+  /// Adds this cache's run counts to `total`. Any thread may call this function at any time.
   void add_to(WorkerStats& total) const;
 
  private:

@@ -15,15 +15,20 @@
 
 namespace shapelane::cuda {
 
-/// A ragged model on one GPU: one ONNX Runtime session, and several workers that share it.
+/// Runs a model with sequence packing on one GPU. Each run takes a row: the tokens of several
+/// sequences, concatenated without padding between them. The model is ragged, which means that it
+/// accepts any number of tokens. A row's size is that number, including the unused tokens at its
+/// end, and is read from `Request::load.elements`.
 ///
-/// A worker has its own stream, its own input and output buffers, and a CUDA graph over those for
-/// each size of row. All the graphs keep their intermediate tensors in the session's one arena, so
-/// an event makes them run in turn. That costs little, because a full row fills the GPU, and one
-/// worker's copies still overlap another's kernels.
+/// Several workers share one ONNX Runtime session. A worker holds what one row in flight needs: a
+/// CUDA stream, input and output buffers, and a CUDA graph over those for each row size. All the
+/// graphs keep their intermediate tensors in the session's one arena, so an event makes them run in
+/// turn. That costs little, because a full row fills the GPU, and one worker's copies still overlap
+/// another's kernels.
 class RaggedSession {
  public:
-  /// `setup` must have a `ragged_layout`. `setup` and `pinned` must outlive the session.
+  /// `setup` holds the ragged model and its options, and must have a `ragged_layout`. `setup` and
+  /// `pinned` must outlive this object.
   RaggedSession(const Setup& setup, Settings settings, const Gpu& gpu, const PinnedPool& pinned,
                 std::size_t workers);
   RaggedSession(const RaggedSession&) = delete;
@@ -32,9 +37,10 @@ class RaggedSession {
 
   const Placement& placement() const { return session_->placement(); }
 
-  /// Lets every worker run rows of the size of `row`, and returns how many runs that took. Prepare
-  /// the longest row first, so that the others reuse its memory. An input that is on the device,
-  /// such as a KV cache, must be the same tensor in every run. Not thread-safe.
+  /// Creates every worker's buffers and CUDA graph for the size of `row`, and returns how many runs
+  /// of the model that took. Prepare the longest row first, so that the others reuse its memory. An
+  /// input that is on the device, such as a KV cache, must be the same tensor in every run. Not
+  /// thread-safe.
   std::uint64_t prepare(const Request& row);
 
   /// True if rows of this prepared size run as a CUDA graph.
@@ -42,15 +48,17 @@ class RaggedSession {
   /// The most bytes that a run of this size copies to the host for the outputs of `row`.
   std::size_t output_bytes(const Request& row) const;
 
-  /// Runs a row of a prepared size. The outputs are views of pinned memory, and end at the last
-  /// used token or slot. Threads may call this at once, each with a different worker.
+  /// Runs a row of a prepared size on the worker with this index. The outputs are views of pinned
+  /// memory. A per-token output ends at the last used token, and a per-sequence output at the last
+  /// sequence. Threads may call this concurrently, each with a different worker.
   std::vector<Tensor> run(std::size_t worker, const Request& row);
 
  private:
-  /// One worker's way to run one size of row.
+  /// One worker's buffers and CUDA graph for one row size.
   struct RowLane {
     StagingBuffers inputs;
-    /// In reverse order, so that one copy takes the probes and the used start of the first output.
+    /// In reverse order, so that one copy takes both the used start of the first output and the
+    /// small last outputs, which reveal a NaN or an infinity.
     StagingBuffers outputs;
     /// For each input, the device tensor that every run uses in place, or else an empty tensor.
     std::vector<Tensor> resident{};

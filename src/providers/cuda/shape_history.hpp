@@ -36,8 +36,9 @@ class ShapeFrequency {
 /// kernel reallocate a buffer that existing CUDA graphs use. Its memory use is bounded.
 class LargestShapes {
  public:
-  /// True if no remembered key covers `key`. One key covers another if both have the same
-  /// `LaneKey::signature`, and the first is at least as large on every axis.
+  /// True if no remembered key covers `key`. A key holds a request's input shapes and its requested
+  /// outputs. One key covers another if both have the same inputs, ranks and outputs, and the first
+  /// is at least as large on every axis.
   bool is_exceeded_by(const LaneKey& key) const;
   /// Remembers `key`, and forgets the keys that `key` covers. Only the newest 64 keys are kept.
   void add(const LaneKey& key);

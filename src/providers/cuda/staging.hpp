@@ -19,16 +19,16 @@ constexpr std::size_t alignment = 256;
 /// the other inputs first.
 constexpr std::size_t min_direct_copy_bytes = std::size_t{256} << 10U;
 
-/// A block of device or pinned memory. A worker's lanes (CUDA graphs) can share it, as only one
-/// runs at a time.
+/// A block of device or pinned memory. CUDA graphs that never run at the same time can share it.
 struct StagingMemory {
   Handle block;
   std::size_t bytes{};
 };
 
-/// The fixed device buffers that a lane's CUDA graph uses for its inputs, or for its outputs, and
-/// the copies between those buffers and a request's tensors. The buffers are contiguous, so that
-/// one transfer through pinned memory can move them all.
+/// The fixed device buffers that a CUDA graph uses for its inputs, or for its outputs, and the
+/// copies between those buffers and a request's tensors. The buffers are contiguous, so that one
+/// transfer through pinned memory can move them all. The GPU's context must be current on the
+/// calling thread.
 class StagingBuffers {
  public:
   /// The first elements of one buffer, seen as a tensor of this shape.
@@ -38,15 +38,16 @@ class StagingBuffers {
   };
 
   /// Lays out a buffer in `shared` for each tensor in `like`, with its type and shape. A null entry
-  /// takes no space, and gives an empty `Tensor` in `tensors`. If `shared` is too small, it is
-  /// replaced, and the lanes that use the old block keep that block alive.
+  /// takes no space, and gives an empty `Tensor` in `tensors`. If `shared` is too small, it gets a
+  /// new block, and earlier `StagingBuffers` keep the old block alive.
   StagingBuffers(std::span<const Tensor* const> like, StagingMemory& shared, const Gpu& gpu);
 
   /// The buffers, as device tensors.
   const std::vector<Tensor>& tensors() const { return tensors_; }
 
-  /// Queues copies of `inputs` into the buffers. Small or pageable host inputs pass through the
-  /// pinned block `gathered`, which grows if it is too small.
+  /// Queues copies of `inputs` into the buffers, and skips null entries. Host inputs pass through
+  /// the pinned block `gathered`, which grows if it is too small, unless they are large and come
+  /// from `pinned`. The copies of an earlier call with the same `gathered` must have finished.
   void upload(std::span<const Tensor* const> inputs, const Streams& streams,
               const PinnedPool& pinned, StagingMemory& gathered) const;
 
@@ -60,9 +61,9 @@ class StagingBuffers {
   std::vector<Tensor> download_parts(std::vector<Part> parts, const Streams& streams,
                                      const PinnedPool& pinned) const;
 
-  /// Queues a fill of the buffers with the byte 0x55, before a capture. A graph that bakes in an
-  /// input, or leaves an output unwritten, then fails the lane's replay check. A real request may
-  /// hold the same bytes, so they are not a marker.
+  /// Queues a fill of the buffers with the byte 0x55, before a capture. A graph that records an
+  /// input's values as constants, or leaves an output unwritten, then fails a check of its replay.
+  /// A real request may hold the same bytes, so they do not prove that a buffer is unwritten.
   void poison(const Streams& streams) const;
 
  private:

@@ -9,9 +9,10 @@
 
 namespace shapelane::cuda {
 
-/// The CUDA stream on which a worker runs, called the work stream, and the events that order its
-/// work with the caller's stream, if the caller set `user_compute_stream`. It also allocates device
-/// memory for outputs.
+/// Owns a CUDA stream for kernels and copies, called the work stream, and orders its work with the
+/// caller's stream, if the caller set `user_compute_stream`. It also allocates device memory for
+/// outputs. Only the constructor makes the GPU's context current by itself. For the other calls,
+/// the thread must hold a `Gpu::Current`.
 ///
 /// Work never goes on the caller's stream itself: the default stream cannot be captured, and a
 /// capture of any other stream would also record what the caller's other threads put on it.
@@ -28,7 +29,7 @@ class Streams {
   /// Makes the work stream wait for everything that is now queued on the caller's stream.
   void wait_for_caller() const;
   /// Makes the caller's stream wait for everything that is now queued on the work stream. Without a
-  /// caller's stream, the stream on which outputs are freed waits instead.
+  /// caller's stream, an internal stream, on which `allocate`'s tensors are freed, waits instead.
   void make_caller_wait() const;
 
   /// Queues a copy on the work stream. Each address may be on the host or on the device.

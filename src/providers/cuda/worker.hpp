@@ -16,12 +16,12 @@ class CudaOperators;
 
 namespace shapelane::cuda {
 
-/// What all the CUDA workers of a session share. Everything that it refers to must outlive them.
+/// What all the CUDA workers of one model share. Everything that it refers to must outlive them.
 struct WorkerContext {
   OrtSessionConfig ort;  ///< Describes the user's model, before any rewrite.
   KernelState kernels;
   const ExecutedGraph& graph;
-  /// Those of the worker's GPU, or null if the graph has none.
+  /// The fused operators for the worker's GPU, or null if `graph` uses none.
   const kernels::CudaOperators* fused_operators;
   const PinnedPool& pinned;
   Diagnostics& diagnostics;
@@ -34,10 +34,13 @@ struct WorkerContext {
 /// otherwise by a plain run, which uses no graph. It is thread-safe.
 class Worker {
  public:
-  /// A fallback worker has no lanes. It runs the requests for which regular workers have no lane.
+  /// A fallback worker has no lanes. It runs the requests for which regular workers have no lane,
+  /// so that cuDNN does not compile attention kernels for every shape.
   enum class Role { regular, fallback };
 
-  /// `weights` may be null. Otherwise it must outlive the worker.
+  /// `settings` holds the CUDA provider's options. `weights` is a copy of the model's weights on
+  /// this GPU for the session to share, and must outlive the worker. If it is null, the session
+  /// loads its own.
   Worker(const WorkerContext& context, Settings settings, const Gpu& gpu,
          const SharedWeights* weights, Role role);
   Worker(const Worker&) = delete;
@@ -52,17 +55,19 @@ class Worker {
   /// worker on the same GPU would add no throughput.
   bool is_one_at_a_time() const { return one_at_a_time_; }
 
-  /// Answers the request, on a lane if it gets one.
+  /// Answers the request, on a lane if it gets one. The outputs are ready on return, unless all
+  /// tensors are on the device and the caller set `user_compute_stream`. That stream then waits for
+  /// them.
   std::vector<Tensor> run(const Request& request);
   /// Answers the request on a lane, or returns nothing if the request gets no lane.
   std::optional<std::vector<Tensor>> replay(const Request& request);
-  /// Runs the request without a lane, and does not count the run as an execution.
+  /// Runs the request without a lane, to verify batching or padding. `add_to` omits these runs.
   std::vector<Tensor> run_for_check(const Request& request);
-  /// Captures lanes for the samples, as `LaneCache::warm_up` does. A worker without lanes runs each
-  /// sample once.
+  /// Captures a lane for each sample that can have one, until the cache is full. A worker without
+  /// lanes runs each sample once.
   void warm_up(std::span<const Request> samples);
 
-  /// This does not wait for a request that is running.
+  /// Adds this worker's run counts to `stats`, without waiting for a request that is running.
   void add_to(WorkerStats& stats) const;
 
  private:
@@ -80,8 +85,8 @@ class Worker {
   Ort::RunOptions without_waiting_;
   std::optional<OrtSession> session_;
   std::optional<LaneCache> lanes_;
-  /// True if the session runs on the work stream. Its graphs and its plain runs then share scratch
-  /// memory and library handles, so `mutex_` must serialize the requests.
+  /// True if the session runs on this worker's CUDA stream. Its graphs and its plain runs then
+  /// share scratch memory and library handles, so `mutex_` must serialize the requests.
   bool one_at_a_time_{};
   std::mutex mutex_;
   LaneStats plain_stats_;

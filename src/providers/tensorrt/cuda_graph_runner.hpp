@@ -14,10 +14,12 @@ namespace shapelane::tensorrt {
 /// shapes. Not thread-safe.
 class CudaGraphRunner {
  public:
-  /// `model` and `session` must outlive this.
+  /// `model` and `session` must outlive this object. `gpu` is the device index. `stream` is the
+  /// caller's CUDA stream, if any: each run starts after the work that is already queued there.
   CudaGraphRunner(const Model& model, const OrtSession& session, int gpu,
                   std::optional<void*> stream);
 
+  /// Returns the requested outputs, and waits until they are ready.
   std::vector<Tensor> run(const Request& request);
 
  private:

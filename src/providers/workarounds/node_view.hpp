@@ -11,10 +11,13 @@
 
 namespace shapelane::workarounds {
 
-/// What the `NodeView`s of one model share. Shapes are inferred only when a view first needs them.
+/// Gives the facts about a whole model that decide whether a vendor's known bug affects one of its
+/// nodes: the opset, the values of constants, and symbolic shapes. Shapes are inferred on first
+/// use. Not thread-safe.
 class ModelView {
  public:
-  /// `model` must outlive this.
+  /// `model` must outlive this object. `has_static_inputs` is true if every input of the model
+  /// declares a fixed size for every axis.
   ModelView(const ir::Model& model, ir::ConstantReader reader, bool has_static_inputs)
       : model_(model), reader_(std::move(reader)), has_static_inputs_(has_static_inputs) {}
 
@@ -25,7 +28,8 @@ class ModelView {
   /// The elements of a small constant. Empty if it is large or unreadable.
   std::vector<double> numbers(const ir::Constant& constant);
 
-  /// The symbolic form of a tensor of the main graph. Null if its shape is unknown.
+  /// The symbolic shape of the main graph's tensor with this name, and its elements if they are
+  /// known. Null if its shape is unknown.
   symbolic::Ref inferred(std::string_view name);
 
  private:

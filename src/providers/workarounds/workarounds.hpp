@@ -12,13 +12,15 @@
 
 namespace shapelane {
 
-/// Keeps a vendor's known faults out of one model's answers. It finds the nodes that the faults
-/// affect, and moves each to the CPU or checks the requests that reach it.
+/// Protects one model from the operators that a vendor's library is known to compute wrongly. It
+/// finds the affected nodes. Each is either moved to the CPU, or guarded by a check that rejects
+/// the requests which would trigger the bug.
 ///
 /// A provider loads the result of `rewrite` with `open`, and runs requests with `run`.
 class Workarounds {
  public:
-  /// Everything that `config` refers to must outlive this.
+  /// `config` holds the model, and everything that it refers to must outlive this object. `vendor`
+  /// lists the known bugs.
   Workarounds(const OrtSessionConfig& config, const workarounds::Vendor& vendor);
   Workarounds(const Workarounds&) = delete;
   Workarounds& operator=(const Workarounds&) = delete;
@@ -32,7 +34,8 @@ class Workarounds {
            checked_nodes_.empty();
   }
 
-  /// Applies the workarounds to `variant`, which `with_inputs` made from the model.
+  /// Applies the workarounds to `variant`, which must be the model or a copy in which only the
+  /// declarations of the inputs differ.
   Model rewrite(const Model& variant) const;
 
   /// Loads a result of `rewrite`, or an EPContext model that was compiled from one.
@@ -41,12 +44,13 @@ class Workarounds {
   /// Runs a request on a session from `open`. Throws `bad_input` if a check fails. Thread-safe.
   std::vector<Tensor> run(const OrtSession& session, const Request& request) const;
 
-  /// A record of the workarounds, to be stored with compiled code.
+  /// Describes the workarounds as JSON, to be stored with the compiled model for `restore`.
   Json record() const;
 
-  /// Prepares for loading the compiled code that has this record, which is null for code that an
-  /// earlier release compiled. Throws if that code lacks a workaround that the model needs. An
-  /// outline has too little graph to tell, so it takes its checks from the record.
+  /// Call this before loading a compiled model, with the `record` that was stored with it, or null
+  /// if an earlier release stored none. Throws if the compiled model lacks a needed workaround.
+  /// Without the original ONNX file that cannot be told, so the request checks are then taken from
+  /// `record`.
   void restore(const Json& record);
 
  private:
