@@ -8,15 +8,19 @@
 
 namespace shapelane {
 
-/// Collects the files that a job will read and write, before the job starts, and throws `bad_setup`
-/// as soon as one would be overwritten. Files are compared by identity, so no link or spelling of a
-/// path hides a clash. The calls may come in any order, and each ignores an empty path.
+/// Stops a command or a session from overwriting its own files. Add each file that will be read or
+/// written, in any order, before writing anything. A call throws `bad_setup` if an output is also
+/// an input or another output. Empty paths are ignored.
+///
+/// Inputs are compared with outputs by file identity, so no link or spelling of a path hides a
+/// clash. Outputs need not exist yet, so they are compared with each other by canonical path.
 class OverwriteGuard {
  public:
   void add_input(const std::filesystem::path& path);
   void add_output(const std::filesystem::path& path);
 
-  /// Adds a file that a vendor's library may read or write. Only such uses may share the file.
+  /// Adds a file that an execution provider may read or write. The file counts as an output, except
+  /// that this function may add it more than once. Ignored unless it is an existing regular file.
   void add_vendor_file(const std::filesystem::path& path);
 
   /// Checks an output against what has been added so far, without remembering the output.

@@ -25,13 +25,14 @@ Store cache_in(const std::filesystem::path& folder, const SessionOptions& option
 /// The compiled folder that the options name, if any.
 std::optional<Store> compiled_store(const SessionOptions& options);
 
-/// The key of the entry in which a compiled folder keeps its model's outline (see `is_outline`),
-/// and the outline's file name in that entry.
+/// The key of the entry in which a compiled folder keeps its model's outline (a copy without
+/// weights, which cannot run), and the outline's file name in that entry.
 inline const Key outline_key = {{"holds", "outline"}};
 constexpr std::string_view outline_file = "outline.onnx";
 
-/// Adds a provider's options to `key`, except those that only control caching, logging, an output
-/// path or a stream. For an option that names a file, the key gets a digest of the file's contents.
+/// Adds a provider's `options` and its `raw` (unvalidated) options to `key`, except those that only
+/// control caching, logging, an output path or a CUDA stream. For an option that names a file, the
+/// key gets a digest of the file's contents.
 void add_options(Key& key, const OptionMap& options, const OptionMap& raw);
 
 /// Reads and writes the cache entries of one session's model. It builds keys that cover the model's
@@ -49,10 +50,11 @@ class ModelCache {
   /// libraries. A large model is hashed again only after its files change. Throws `failed`.
   Key key_for(std::string_view kind) const;
 
-  /// Calls `Store::find`, and warns if the entry exists but is damaged.
+  /// Returns the entry for `key` if it exists and its checksums match. Warns if it is damaged.
   std::optional<Entry> find(const Store& store, const Key& key) const;
 
-  /// Calls `Store::commit`, and records the model's path in the entry.
+  /// Turns the folder `staging` into the entry for `key`, and stores `text` and the model's path
+  /// with it. Throws on failure.
   void commit(const Store& store, const TemporaryFolder& staging, const Key& key,
               const std::string& text = {}) const;
 

@@ -16,12 +16,13 @@ namespace shapelane {
 /// folder. The model is not hashed until a member function is called. Thread-safe.
 class VerdictStore {
  public:
-  /// `padded` has the labels of the padded dimensions. `report` identifies the selected provider,
-  /// its options, the runtime and the device, and only `load` and `save` use it.
+  /// `padded` has the names of the padded dimensions, with `input:axis` for an unnamed axis.
+  /// `report` identifies the selected provider, its options, the runtime and the device, and only
+  /// `load` and `save` use it.
   VerdictStore(const cache::ModelCache& cache, std::set<std::string> padded, Report report = {});
 
-  /// Returns the text in the cache or, failing that, in the compiled folder. Empty if there is no
-  /// text, or it is damaged.
+  /// Returns the text in the cache or, failing that, in the compiled folder (the output of
+  /// `compile`). Empty if neither has an intact text.
   std::string load() const;
 
   /// Writes `text` to the cache unless it is empty, and ignores any failure.

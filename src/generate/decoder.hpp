@@ -15,9 +15,11 @@ namespace shapelane::generation {
 
 using Sequences = std::span<Sequence* const>;
 
-/// Stores the KV caches of the running streams, and runs the model on them. Only tokens cross this
-/// interface, so an implementation decides where the caches live and where sampling happens. One
-/// thread makes all the calls, except that any thread may call `context_length` and `report`.
+/// Runs a text generation model, and stores the KV cache of each running sequence (one request's
+/// prompt and the tokens generated so far). Call `start` for a sequence, `step` until it is
+/// finished, and then `release`. Only tokens cross this interface, so an implementation decides
+/// where the caches live and where sampling happens. One thread makes all the calls, except that
+/// any thread may call `context_length` and `report`.
 class Decoder {
  public:
   Decoder() = default;
@@ -25,10 +27,11 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   virtual ~Decoder() = default;
 
-  /// The most tokens that a stream's cache can hold, if there is a limit.
+  /// The most tokens that a sequence's cache can hold, if there is a limit.
   virtual std::optional<std::int64_t> context_length() const = 0;
 
-  /// True if these sequences could all run, even when each has `spare_tokens` more tokens.
+  /// True if these sequences could run together within the limits on memory and on the number of
+  /// sequences, even after each has generated up to `spare_tokens` more tokens.
   virtual bool has_room_for(Sequences sequences, std::int64_t spare_tokens) const = 0;
 
   /// Gives the sequence a cache, and may fill it and append a token. Throws if the model fails.
@@ -44,7 +47,7 @@ class Decoder {
   virtual Report report() const = 0;
 };
 
-/// What a decoder is made from. The references must outlive the decoder.
+/// The model and the options that a decoder is made from. The references must outlive the decoder.
 struct DecoderSetup {
   const GenerativeModel& model;
   const SessionOptions& session;
@@ -52,7 +55,7 @@ struct DecoderSetup {
   Diagnostics& diagnostics;
 };
 
-/// The limit that the options or the model put on a stream's tokens, if any.
+/// The limit that the options or the model put on a sequence's tokens, if any.
 inline std::optional<std::int64_t> context_length_of(const DecoderSetup& setup) {
   return setup.options.context_length ? setup.options.context_length
                                       : setup.model.config.decoder_positions;

@@ -13,7 +13,8 @@ class PromptRunner {
  public:
   explicit PromptRunner(const DecoderSetup& setup);
 
-  /// The session that runs prompts. If the export has one decoder graph, it runs the steps too.
+  /// The session that runs prompts. If the model has only one decoder graph, this session runs the
+  /// decoding steps too.
   const DecoderSession& decoder() const { return decoder_; }
 
   /// Returns the request's inputs together with the encoder's outputs.
@@ -23,9 +24,11 @@ class PromptRunner {
   /// and other state for the first decoding step, under the names of that step's inputs.
   DecoderOutputs run(const Sequence& sequence, const Tensors& encoded) const;
 
-  /// Adds the lanes, nodes and messages of this runner's sessions to a report.
+  /// Adds the execution statistics, node counts, warnings and notes of the prompt's session and the
+  /// encoder's session to a report.
   void add_to(Report& report) const;
-  /// The report of `step`, with the lanes, nodes and messages of this runner's other sessions.
+  /// The report of `step`, the session that runs the decoding steps, with the same additions for
+  /// each of this runner's sessions other than `step`.
   Report report_with(const DecoderSession& step) const;
 
  private:
@@ -34,7 +37,8 @@ class PromptRunner {
   DecoderSession decoder_;
 };
 
-/// Adds the lanes, nodes and messages of one part of a generator to a report, under its name.
+/// Adds the execution statistics (labelled with `name`), node counts, warnings, notes and device
+/// error of `part` to `report`. Also adds a warning if the two ran on different providers.
 void add_report_of(const char* name, const Report& part, Report& report);
 
 }  // namespace shapelane::generation

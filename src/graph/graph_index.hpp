@@ -25,7 +25,9 @@ class GraphIndex {
     /// The nodes of the same graph that read the tensor, themselves or in a subgraph.
     std::vector<const Node*> readers{};
     std::optional<Constant> constant{};  ///< Unset if a request can replace the value.
-    bool varies{};     ///< True if it depends on a request's values, and not only on their shapes.
+    /// True if it depends on the elements of an input, and not only on shapes. A subgraph's inputs
+    /// and the outputs of a node with subgraphs always count as varying.
+    bool varies{};
     bool is_output{};  ///< True if it is an output of its graph.
   };
 

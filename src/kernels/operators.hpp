@@ -10,8 +10,10 @@
 
 namespace shapelane::kernels {
 
-/// The operators of graph/fused_operators.hpp, as ONNX Runtime's custom operators. Each checks its
-/// tensors' shapes, allocates its outputs, and calls a `Kernels`.
+/// Wraps shapelane's fused transformer operators (linear layers, norms, attention and so on, which
+/// graph/fused_operators.hpp specifies) as ONNX Runtime custom operators. Each checks its tensors'
+/// shapes, allocates its outputs, and leaves the computation to the given CPU or CUDA kernels.
+/// `add_to` registers them for a session.
 class Operators {
  public:
   /// `provider` is ONNX Runtime's name for the execution provider in whose memory `kernels` works.

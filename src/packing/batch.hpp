@@ -7,9 +7,10 @@
 
 namespace shapelane {
 
-/// Jobs that have one batch key, stacked along the batch axis and padded into a single request for
-/// the executor. A row is one position on the batch axis, so `rows` is the batch size. An input
-/// with no batch axis is taken from the first job. The jobs must outlive the batch.
+/// Several requests, stacked along the batch axis and padded into the single request `request()`. A
+/// *job* is one caller's request with its batching data. The jobs must have equal `batch_key`s,
+/// which means that they are compatible, and must outlive the batch. A *row* is one position on the
+/// batch axis. An input with no batch axis is taken from the first job.
 class Batch {
  public:
   /// Where the inputs are allocated, and what fills their padding.
@@ -18,8 +19,9 @@ class Batch {
     std::span<const double> pad_values{};  ///< If not empty, replaces each input's pad value.
   };
 
-  /// If the jobs have fewer than `rows` rows, copies of the first row fill the batch, because
-  /// made-up values might be invalid for the model.
+  /// `layout` says which axes are stacked and padded. `rows` is the batch size, and `sizes` has the
+  /// size of each padded dimension. If the jobs have fewer than `rows` rows, copies of the first
+  /// row fill the batch, because made-up values might be invalid for the model.
   Batch(const BatchLayout& layout, std::span<Job* const> jobs, std::int64_t rows, Sizes sizes,
         const Options& options);
   Batch(const Batch&) = delete;
@@ -52,8 +54,9 @@ class Batch {
   Request request_;
 };
 
-/// A job that holds a copy of one row of another job. Splitting, warm-up and ahead-of-time checks
-/// build their batches from such rows.
+/// A request of batch size 1, copied from one row (one position on the batch axis) of another
+/// request. `job()` gives it in the form that a `Batch` takes. Splitting an oversized request,
+/// warm-up and ahead-of-time checks build their batches from such rows.
 class RowJob {
  public:
   /// Copies row `row` of `whole`, and truncates each padded dimension that exceeds `max_sizes`.

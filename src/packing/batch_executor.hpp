@@ -8,10 +8,12 @@
 
 namespace shapelane {
 
-/// Runs a packed batch on an `Executor`, and says where each job's answer lies in the batch's
-/// outputs. `ProvenExecutor` does only that, and `BatchVerifier` adds sampled checks. Thread-safe.
+/// The interface for running a stacked and padded batch, and for locating each request's part of
+/// the outputs. `ProvenExecutor` does only that. `BatchVerifier` also checks a sample of the
+/// batches against their requests run alone. Thread-safe.
 ///
-/// Below, `position` is an index among the outputs that the request asked for.
+/// Below, a *job* is one caller's request with its batching data, and `position` is an index among
+/// the outputs that the request asked for.
 class BatchExecutor {
  public:
   BatchExecutor() = default;
@@ -20,10 +22,11 @@ class BatchExecutor {
   virtual ~BatchExecutor() = default;
 
   /// Returns the batch's outputs, or throws if the model fails. Returns nothing if a check rejected
-  /// the batch: the policy or the jobs' modes have then changed, and the jobs must be regrouped.
+  /// the batch: batching or padding is then off for the session or for some of the jobs, and the
+  /// caller must regroup the jobs.
   virtual std::optional<std::vector<Tensor>> run(const Batch& batch) = 0;
 
-  /// Makes the checks that are due on a batch, without needing the device to accept its shapes.
+  /// Verifies the batch if a check is due, without needing the device to accept its shapes.
   virtual void check(const Batch& /*batch*/) {}
 
   /// The shape that one of a job's outputs has when the job runs alone.
@@ -35,6 +38,7 @@ class BatchExecutor {
   /// would have to run the job alone on the device anyway. The caller then makes that run itself,
   /// uses it as the answer, and calls `learn_output_shapes`.
   virtual bool must_run_alone(const Job& /*job*/) const { return false; }
+  /// Records the output shapes of a job that has run alone, for later calls of `output_shape`.
   virtual void learn_output_shapes(const Job& /*answered*/) {}
 };
 

@@ -14,11 +14,16 @@ namespace analysis {
 class Analysis;
 }
 
-/// Says how a model's requests fit into batches on one executor: which axis of each input is
-/// stacked, which axes are padded, and which bucket and batch sizes are used. Immutable.
+/// Says how a model's requests fit into batches on one device: which axis of each input is stacked,
+/// which axes are padded, and which bucket and batch sizes are used. Immutable.
+///
+/// A *job* is a request with its batching data. Jobs may share a batch only if their *batch keys*
+/// are equal. `Sizes` has one size for each padded dimension, and a *bucket* is a `Sizes` that
+/// requests are rounded up to. A *profile* is a range of input shapes, as in TensorRT.
 class BatchLayout {
  public:
-  /// `setup` must outlive the layout.
+  /// `setup` has the model and its validated options, and must outlive the layout. `traits`
+  /// describes the device, including what each new shape costs it.
   BatchLayout(const Setup& setup, const ExecutorTraits& traits);
 
   bool has_batch() const { return has_batch_; }
@@ -27,7 +32,8 @@ class BatchLayout {
   /// True if a batch is padded to its bucket's sizes, and false if only to its longest request's.
   bool pads_to_buckets() const { return traits_.new_shapes != ExecutorTraits::NewShapes::free; }
 
-  /// True if a batch of `job`'s kind with these padded sizes is shorter than every profile allows.
+  /// True if the user's `pad` lets short requests be padded up to a profile's minimum, and no
+  /// profile allows `job` at these padded sizes.
   bool is_below_profiles(const Job& job, const Sizes& sizes) const;
 
   /// Returns nothing for an input with no batch axis. Requests are merged only if they hold the
@@ -39,14 +45,14 @@ class BatchLayout {
   bool is_padded(std::size_t input) const;
   double pad_value(std::size_t input) const { return inputs_[input].pad_value; }
 
-  /// Works out the request's batch key, its bucket, and whether it can be batched at all.
+  /// Works out the request's batch key and bucket, and whether it is batched, split or run alone.
   Job make_job(Request request) const;
 
   /// The shape of one of `job`'s inputs in a batch that has this batch size and these padded sizes.
   Shape shape_in_batch(const Job& job, std::size_t input, std::int64_t rows,
                        const Sizes& sizes) const;
 
-  /// The batch sizes and the cost of batches that have `job`'s batch key and these padded sizes.
+  /// The allowed batch sizes and the cost of batches with `job`'s batch key and these padded sizes.
   BatchCost cost_of(const Job& job, const Sizes& sizes) const;
 
   /// Every bucket that the profiles allow for `job`'s batch key, or none if there are over `limit`.

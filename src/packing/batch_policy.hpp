@@ -16,9 +16,10 @@ struct UnsafeBatchError : Error {
   using Error::Error;
 };
 
-/// Records whether a session may merge requests and whether it may pad them, and on what basis: a
-/// proof, the user's trust, or sampled checks. A failed check turns its feature off for the rest of
-/// the session or, with `strict`, makes the batches that need the feature fail. Thread-safe.
+/// Records whether a session may merge requests into a batch and whether it may pad them, and on
+/// what basis: a proof from the graph, the user's trust, or sampled checks against requests run
+/// alone. A failed check turns its feature off for the rest of the session or, with the option
+/// `strict`, makes the batches that need the feature fail. Thread-safe.
 class BatchPolicy {
  public:
   /// The state of merging, or of padding. Only the policy changes it.
@@ -29,7 +30,7 @@ class BatchPolicy {
     const char* name;         ///< `merging` or `padding`.
     const char* flag;         ///< The command-line flag that asks for the feature.
     const char* consequence;  ///< What happens once the feature is off, for the warning.
-    bool configured;          ///< True if the layout has a dimension to merge along, or to pad.
+    bool configured;          ///< True if there is a dimension to merge along, or to pad.
     bool proven;              ///< True if the graph analysis has proven the feature safe.
     bool trusted;             ///< True if the user has set `trust_merging` or `trust_padding`.
     /// With `strict`, an unsafe feature stays in use, so that its batches fail.
@@ -38,7 +39,9 @@ class BatchPolicy {
     std::string why_unsafe{};
   };
 
-  /// If the graph itself rules out a configured feature, this warns or, with `strict`, throws.
+  /// `setup` has the session's options and the graph analysis, and `layout` the batched and padded
+  /// axes. If the graph itself rules out a configured feature, this warns or, with `strict`,
+  /// throws.
   BatchPolicy(const Setup& setup, const BatchLayout& layout);
 
   bool merges() const { return merging.in_use; }
@@ -46,11 +49,12 @@ class BatchPolicy {
   /// True if every feature in use is proven, so that no batch needs a sampled check.
   bool is_proven() const { return (!merges() || merging.proven) && (!pads() || padding.proven); }
 
-  /// True if all that `batch` relies on is safe. With `strict`, this throws instead of returning
-  /// false.
+  /// False if `batch` is merged or padded, and that feature is marked unsafe. With `strict`, this
+  /// throws `UnsafeBatchError` instead of returning false.
   bool allows(const Batch& batch) const;
 
-  /// Marks a feature as unsafe, with a warning. A proven feature is never turned off.
+  /// Marks a feature as unsafe and, without `strict`, turns it off with a warning. Does nothing to
+  /// a feature that is proven or not configured.
   void disable(Feature& feature, const std::string& reason);
   /// Returns an empty string if the feature has not been disabled.
   std::string why_disabled(const Feature& feature) const;

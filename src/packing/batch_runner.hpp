@@ -10,18 +10,22 @@
 
 namespace shapelane {
 
-/// Packs jobs into batches, runs the batches, and cuts each job's outputs out of the result. If a
-/// batch fails, each half of it is retried in the same way, so that a bad request fails alone.
-/// A cancellation or an `UnsafeBatchError` is not retried, and fails all the jobs. Thread-safe.
+/// Stacks and pads requests into batches, runs the batches, and slices each request's outputs out
+/// of the result. A *job* is one request with its batching data and, afterwards, its result. If a
+/// batch fails, each half of it is retried in the same way, so that a bad request fails alone. A
+/// cancellation or an `UnsafeBatchError` is not retried, and fails all the jobs in that batch.
+/// Thread-safe.
 class BatchRunner {
  public:
-  /// Every argument must outlive the runner. Batches go to `batch_executor`, and jobs that are
-  /// neither merged nor padded go straight to `executor`.
+  /// `setup` has the model and its options, `layout` the batched and padded axes, and `policy` says
+  /// whether merging and padding are on. Batches go to `batch_executor`, and jobs that are neither
+  /// merged nor padded go straight to `executor`. `monitor` tells device failures from bad
+  /// requests. Every argument must outlive the runner.
   BatchRunner(const Setup& setup, const BatchLayout& layout, const BatchPolicy& policy,
               Executor& executor, BatchExecutor& batch_executor, DeviceMonitor& monitor);
 
-  /// Gives each job its outputs or its failure. The jobs must have one batch key, and none may be a
-  /// job that needs splitting.
+  /// Gives each job its outputs or its failure. There must be at least one job. The jobs must have
+  /// equal `batch_key`s, and none may exceed the largest batch size (`Job::Mode::split`).
   void run(std::span<Job* const> jobs) noexcept;
 
  private:
@@ -29,7 +33,7 @@ class BatchRunner {
   struct Step {
     std::vector<Job*> jobs;
     /// If this is not 0, the jobs failed as a batch of this many rows and have since been retried
-    /// in halves. The step then runs nothing, and only lowers their bucket's row limit.
+    /// in halves. The entry then runs nothing, and only lowers the batch size limit for the sizes.
     std::int64_t failed_rows{};
     Sizes failed_sizes{};
   };
@@ -54,8 +58,8 @@ class BatchRunner {
   BatchExecutor& batch_executor_;
   DeviceMonitor& monitor_;
   mutable std::mutex mutex_;
-  /// The largest batch still to try in each bucket where a batch failed but its requests did not.
-  /// With 0, requests are not even padded to the bucket.
+  /// The largest batch size still to try at each set of padded sizes where a batch failed but its
+  /// requests did not. With 0, requests are not even padded to those sizes.
   std::map<Sizes, std::int64_t> row_limits_;
 };
 

@@ -11,7 +11,8 @@
 
 namespace shapelane {
 
-/// One row of a job, which takes a span of tokens in a packed row.
+/// One sequence of a request. `job` holds the request and its result, and `row` is the sequence's
+/// index on that request's batch axis.
 struct Sequence {
   std::int64_t length() const { return job->length; }
 
@@ -19,11 +20,14 @@ struct Sequence {
   std::int64_t row;
 };
 
-/// Sequences laid end to end, as one request for a packed model. Their jobs must have one batch
-/// key, and must outlive the row.
+/// The inputs for one run of a model that is rewritten for sequence packing: a *row* of tokens from
+/// several sequences, laid end to end, and the indices that locate them. Run `request()`, check
+/// `is_tainted`, and then call `unpack`. The sequences' jobs must have equal `batch_key`s (the same
+/// requested outputs and performance mode). The jobs and `sequences` must outlive the row.
 class PackedRow {
  public:
-  /// `executor` runs `packed`, and allocates its inputs. The sequences must fit `size`.
+  /// `executor` runs the rewritten model `packed`, and allocates its inputs. There must be at least
+  /// one sequence, and the sequences must fit `size`, a number of tokens and of sequences.
   PackedRow(const PackedModel& packed, RowSize size, Executor& executor,
             std::span<const Sequence> sequences);
   PackedRow(const PackedRow&) = delete;
@@ -34,8 +38,9 @@ class PackedRow {
   /// True if a NaN or an infinity may have crossed from one sequence to another.
   bool is_tainted(std::span<const Tensor> outputs) const;
 
-  /// Gives each job its part of `outputs`. A large answer that lies wholly in this row is a view,
-  /// if the executor allows that. Any other is allocated by the first of its sequences, and copied.
+  /// Gives each job its part of `outputs`. A large output whose sequences all lie in this row is a
+  /// view, if the executor allows that. Any other is copied into a tensor that is allocated when
+  /// the job's first sequence is unpacked.
   void unpack(std::span<const Tensor> outputs) const;
 
  private:

@@ -11,15 +11,18 @@
 
 namespace shapelane {
 
-/// Watches a session's first requests, and warns if the user's `pad` lets none of them share a
-/// batch. That happens when a dimension that is not padded varies along with a padded dimension, as
-/// the length of a decoder's mask does with the length of its past. Thread-safe.
+/// Watches a session's first requests, and warns if the option `pad` never lets requests of
+/// different sizes share a batch. That happens when a dimension that is not padded varies along
+/// with a padded dimension, as the length of a decoder's mask does with the length of its KV cache.
+/// Thread-safe.
 class PaddingAdvisor {
  public:
-  /// `setup` must outlive the advisor.
+  /// `setup` has the session's options and receives the warning, and must outlive the advisor.
+  /// `layout` has the batched and padded axes.
   PaddingAdvisor(const Setup& setup, const BatchLayout& layout);
 
-  /// Once the advisor has decided, this returns at once.
+  /// Records one request's shapes. This does nothing once the advisor has warned, has seen padding
+  /// help, or has seen 4096 requests that can be batched.
   void observe(const Job& job);
 
  private:

@@ -4,8 +4,9 @@
 
 namespace shapelane {
 
-/// The `BatchExecutor` for a model whose merging and padding are proven. It checks nothing, and
-/// takes the outputs' shapes and batch axes from the graph analysis.
+/// Runs batches of a model for which graph analysis has proven that batching and padding do not
+/// change the results. It verifies nothing at run time, and takes each request's output shapes and
+/// the outputs' batch axes from that analysis.
 class ProvenExecutor final : public BatchExecutor {
  public:
   /// Both arguments must outlive this object. `analysis` may be null only if no batch is ever run.

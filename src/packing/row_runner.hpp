@@ -12,7 +12,7 @@
 
 namespace shapelane {
 
-/// A packed model, and the executor that has loaded it.
+/// A model that is rewritten for sequence packing, and the executor that has loaded it.
 struct RowExecutor {
   const PackedModel& packed;
   Executor& executor;
@@ -21,31 +21,34 @@ struct RowExecutor {
 /// Runs requests with sequence packing: it concatenates their tokens into one long *row*, for a
 /// model that was rewritten to keep the sequences apart. Each row runs at the smallest prepared
 /// size that holds it. A *ragged* model runs every size of row, and a *static* model runs one. If a
-/// row fails or holds a NaN, each half is retried, so that a bad request affects no other.
-/// Thread-safe.
+/// row fails or holds a NaN, each half is retried, so that a bad request affects no other. A *job*
+/// is one request with its batching data and, afterwards, its result. Thread-safe.
 class RowRunner {
  public:
-  /// `executors` has either one ragged model, or static models from the shortest row to the
-  /// longest. All that it refers to must outlive the runner.
+  /// `setup` has the original model and its options. `executors` has either one ragged model, or
+  /// static models from the shortest row to the longest. `setup`, the models and the executors must
+  /// outlive the runner.
   RowRunner(const Setup& setup, std::span<const RowExecutor> executors);
 
-  /// True once so many jobs have had to leave ragged rows that packing them wastes time.
+  /// True once a ragged model has given up packing, because `run` has returned at least 64 jobs,
+  /// and over a quarter of all jobs, to be run unpacked.
   bool has_stopped() const { return has_stopped_; }
   /// False if the request must run unpacked.
   bool can_pack(const Request& request) const;
-  /// Returns a job in the mode `packed`.
+  /// Makes the job for a request that `can_pack` has accepted.
   Job make_job(Request request) const;
   /// Tells the scheduler how to fill a row. A ragged row takes jobs in their order of arrival. A
   /// static row costs the same however full it is, so it takes the jobs that fit best.
   BatchCost cost() const;
 
-  /// Gives each job its outputs or its failure. The jobs must have one batch key. Returns the jobs
-  /// that failed or gave a NaN even by themselves, which the caller must run unpacked.
+  /// Gives each job its outputs or its failure. The jobs must have equal `batch_key`s (the same
+  /// requested outputs and performance mode). Returns the jobs that failed or gave a NaN even by
+  /// themselves, which the caller must run unpacked.
   std::vector<Job*> run(std::span<Job* const> jobs) noexcept;
 
-  /// Runs one of the job's tokens at each size of row.
+  /// Warms up each size of row by running the job's first token.
   void warm_up(const Job& job);
-  /// The same, with an unmasked token whose other inputs are 0.
+  /// Warms up each size of row with one unmasked token whose other inputs are 0.
   void warm_up();
 
   /// How the device has failed, or an empty string if it works.

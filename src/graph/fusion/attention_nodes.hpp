@@ -11,22 +11,25 @@
 
 namespace shapelane::fusion {
 
-/// Writes the nodes and the tables of each attention. Layers share the tables that are equal.
+/// Adds the fused nodes for attention to a graph that is being rewritten, along with the constant
+/// tables that they read: rotary cosines and sines, and relative position biases. Layers share
+/// equal tables. Each string that is passed or returned is a tensor's name.
 class AttentionNodes {
  public:
   /// `fuser` must outlive this.
   explicit AttentionNodes(Fuser& fuser) : fuser_(fuser) {}
 
-  /// Writes a whole attention. `sequences` are the inputs of `fused::attention` from `starts` to
-  /// `key_mask`. Only rotary positions read `positions`.
+  /// Adds the QKV projection, the rotary embedding if there is one, and the attention that computes
+  /// `result`. `sequences` names the attention's optional inputs `starts` and `ends` (the bounds of
+  /// each token's sequence) and `key_mask`. Only the rotary embedding reads `positions`.
   void write(const Attention& attention, Ref result, Names sequences = {"", "", ""},
              const std::string& positions = "");
 
-  /// Writes one product that gives these projections side by side.
+  /// Adds one matrix product that computes these projections, concatenated along the last axis.
   std::string project(std::initializer_list<const Projection*> projections);
-  /// The inputs `cos` and `sin`, whose names are empty if nothing is rotated.
+  /// Returns the tables `cos` and `sin`, or two empty names if there is no rotary embedding.
   Names rotary_tables(const Projection& queries);
-  /// The input `distance_bias`, whose name is empty if `bias` is.
+  /// Returns a table that holds `bias` as [heads, distances], or an empty name if `bias` is empty.
   std::string bias_table(const std::vector<float>& bias, std::int64_t heads);
 
  private:

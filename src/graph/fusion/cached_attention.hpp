@@ -29,16 +29,18 @@ struct CachedAttention {
 /// length.
 class CachedAttentionReader {
  public:
-  /// `layers` must outlive this.
+  /// `layers` describes the graph, and must outlive this. `positions` has the number of token
+  /// positions to support, and a function that sets the graph's symbolic sizes for one position.
   CachedAttentionReader(const Layers& layers, StepPositions positions)
       : layers_(layers), positions_(std::move(positions)) {}
 
-  /// Returns nothing unless `value` is the output of an attention. Throws an `analysis::Obstacle`
-  /// if that attention cannot be fused.
+  /// Returns the attention whose output is the tensor `value`, or nothing if `value` is not the
+  /// output of an attention. Throws an `analysis::Obstacle` if that attention cannot be fused.
   std::optional<CachedAttention> read(Ref value);
 
  private:
-  /// The tensor whose heads the queries meet, and the factor that is applied on the way.
+  /// The keys or the values, before their heads are repeated for grouped-query attention, and the
+  /// factor by which the graph then scales them.
   struct CacheView {
     Ref tensor;
     double factor;
@@ -49,7 +51,7 @@ class CachedAttentionReader {
   double score(const AttentionCore& core, std::int64_t head, std::int64_t distance,
                double product) const;
   double bias(const AttentionCore& core, std::int64_t head, std::int64_t distance) const;
-  /// Each head's bias at some distances, at the position that the evaluator has now.
+  /// Each head's bias at some query-to-key distances, for the current token position.
   std::vector<float> sample_bias(const AttentionCore& core, double scale) const;
   std::vector<float> read_bias(const AttentionCore& core, double scale, bool is_cross);
 

@@ -13,26 +13,31 @@ namespace shapelane::fusion {
 
 using Names = std::vector<std::string>;
 
-/// Writes the fused nodes of a graph, backward from its outputs. By the time it reaches a tensor,
-/// it therefore knows whether readers want that tensor in float32, in float16, or not at all. The
-/// float32 form keeps the tensor's name.
+/// Replaces a float32 transformer's linear layers, activations and norms with float16 fused
+/// operators. Call `need` for each graph output, `must_keep` for each node from last to first, and
+/// then `finish`.
+///
+/// Working backward tells it whether a tensor's consumers want float32, float16, or nothing at all.
+/// The float32 form keeps the tensor's name.
 class Fuser {
  public:
-  /// The part of a pass that knows how tokens are laid out, on which attention and positions
-  /// depend.
+  /// Callbacks for attention and position embeddings, which depend on how the calling pass arranges
+  /// the tokens of its sequences.
   class TokenLayout {
    public:
-    /// Writes the nodes for `value` and returns true, if that is the result of an attention.
+    /// If `value` is the result of an attention, adds the fused nodes for it and returns true.
     virtual bool fuse_attention(Ref value) = 0;
-    /// A table and the indices into it that give each token its row of the constant `value`, which
-    /// is [batch or 1, length, channels]. Empty to leave the constant as it is.
+    /// Returns the names of an embedding table and of per-token indices into it, which together
+    /// replace the position embedding `value`, a constant of [batch or 1, length, channels]. Empty
+    /// to leave the constant as it is.
     virtual Names position_lookup(Ref /*value*/) { return {}; }
 
    protected:
     ~TokenLayout() = default;
   };
 
-  /// Adds nodes and weights to `result`. All the arguments must outlive this.
+  /// `layers` describes the original graph, and `reader` reads its weights. New nodes and weights
+  /// go into `result`. All the arguments must outlive this.
   Fuser(const Layers& layers, const ir::ConstantReader& reader, ir::Model& result,
         TokenLayout& layout)
       : layers_(layers), reader_(reader), result_(result), layout_(layout) {}
@@ -40,21 +45,24 @@ class Fuser {
   /// Says that an output, or a node that is not fused, reads this tensor.
   void need(const std::string& name);
 
-  /// Call this for each node, in reverse topological order. Returns true if the caller must keep
-  /// the node, and `need` its inputs.
+  /// Call this for each node, in reverse topological order. Returns false if the node is unused or
+  /// has been replaced, which this call may do. Otherwise the caller must keep the node, and `need`
+  /// its inputs.
   bool must_keep(const ir::Node& node);
 
-  /// Completes the fused nodes, after the last call of `must_keep`.
+  /// Adds the remaining casts and the overflow checks, after the last call of `must_keep`.
   void finish();
 
-  /// Tensors that hold a NaN if float16 overflowed.
+  /// Small tensors that hold a NaN if float16 overflowed, for the caller to add as graph outputs.
   const std::vector<TensorInfo>& probes() const { return probes_; }
-  /// A clause for each product or norm that was kept.
+  /// A message for each MatMul or LayerNormalization that could not be fused.
   const std::vector<std::string>& unfused() const { return unfused_; }
 
-  /// The inputs x, weight and bias of a fused product.
+  /// Joins these columns of linear layers with a common input into one weight and one bias. Returns
+  /// the names of the inputs x, weight and bias for a fused matrix product.
   Names product_inputs(std::span<const Columns> parts);
-  /// The name under which a fused node must give the value in float16.
+  /// Records that a fused node computes `value` in float16, and returns the name for that output.
+  /// Adds a cast if the value is also needed in float32.
   std::string give_float16(Ref value);
   /// These add a node or a weight, and return the name of the new tensor.
   std::string add(std::string op, Names inputs, std::vector<ir::Attribute> attributes = {},
@@ -87,8 +95,8 @@ class Fuser {
   ir::Model& result_;
   TokenLayout& layout_;
   std::set<std::string> in_float32_;  ///< The tensors that are read in float32.
-  std::set<std::string> in_float16_;  ///< Those read in float16, until a fused node gives them.
-  /// The float32 tensors that fused nodes give, and whether a NaN spreads over their channels.
+  std::set<std::string> in_float16_;  ///< Those read in float16 that have no producer yet.
+  /// The float32 outputs of fused nodes, and whether a NaN spreads over all of a token's channels.
   std::map<std::string, bool> given_;
   std::set<std::string> read_outside_;  ///< All that `need` was called with.
   std::vector<TensorInfo> probes_;

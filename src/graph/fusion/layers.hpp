@@ -46,25 +46,28 @@ struct Norm {
   bool is_rms;
 };
 
-/// Recognises the layers that work on each token by itself, backward from their results. It only
-/// finds layers whose sizes the fused operators take.
+/// Pattern-matches a transformer's per-token layers: linear layers, activations, residual sums and
+/// norms. Each `as_` function takes a tensor, and returns the layer that computes it, or nothing if
+/// there is no such layer with sizes that the fused operators support. A `Ref`, or *value*, is a
+/// tensor of the graph with its symbolic shape.
 class Layers {
  public:
-  /// `program` must have been inferred from `graph`. All the arguments must outlive this.
+  /// `program` must be the result of symbolic shape inference on `graph`, and `evaluator` computes
+  /// its elements. All the arguments must outlive this.
   Layers(const ir::Graph& graph, const symbolic::Program& program, symbolic::Evaluator& evaluator);
 
   symbolic::Evaluator& evaluator() const { return evaluator_; }
   Ref value(const std::string& name) const { return program_.by_name.at(name); }
-  /// The first tensor that holds the value. Nodes such as Identity give it more names.
+  /// The value's first name in the graph. Nodes such as Identity give it more names.
   const std::string& name_of(Ref value) const { return names_[value->id]; }
-  /// True if the value depends on the values in a request, and not only on their shapes.
+  /// True if the value depends on the elements of the model's inputs, and not only on their shapes.
   bool varies(Ref value) const { return varies_[value->id]; }
   /// The inputs of the node that gives `value`, if that node is ONNX's own `op`. Otherwise empty.
   std::vector<Ref> inputs_of(Ref value, std::string_view op) const;
 
   std::optional<Linear> as_linear(Ref value) const;
-  /// The same, but the batch and the length may be one axis, and there may be any number of
-  /// columns.
+  /// Like `as_linear`, but `value` may have its batch and length flattened into one axis, and its
+  /// number of columns need not be a multiple of `fused::channel_multiple`.
   std::optional<Linear> as_linear_rows(Ref value) const;
   std::optional<ActivatedLinear> as_activated(Ref value) const;
   std::optional<LinearSum> as_linear_sum(Ref value) const;

@@ -8,19 +8,20 @@
 
 namespace shapelane::fusion {
 
-/// The positions of a graph that takes one token at a time, and gets its position from its sizes.
+/// The token positions that a decoder's single-token graph must support. That graph derives its
+/// position from its input shapes.
 struct StepPositions {
   std::int64_t count;
-  std::function<void(std::int64_t)> go_to;  ///< Gives the evaluator the sizes for one position.
+  std::function<void(std::int64_t)> go_to;  ///< Sets the symbolic sizes for one position.
 };
 
-/// The sizes of one attention, as the evaluator has them.
+/// The dimensions of one attention, at the concrete input sizes that are used to analyse the graph.
 struct HeadSizes {
   std::int64_t batch;
   std::int64_t heads;
   std::int64_t length;
   std::int64_t head_size;
-  const StepPositions* steps{};  ///< Null if the positions count along the length.
+  const StepPositions* steps{};  ///< Null unless the graph takes one token at a time.
 };
 
 /// The rotation of each head's first channels by one token's position. See `fused::rotary`.
@@ -42,13 +43,15 @@ using Terms = std::vector<Term>;
 /// it is computed in some other way.
 Terms terms_of(const Layers& layers, symbolic::Evaluator::Element element, Ref source);
 
-/// An attention's queries, keys or values, as columns of a linear layer that are scaled and perhaps
-/// rotated. It is found by following single elements back through the graph, so the order of the
-/// exporter's reshapes, transposes, slices and scales does not matter.
+/// Describes an attention's queries, keys or values as columns of a linear layer, times a scale,
+/// with an optional rotary position embedding. The constructor finds these by following single
+/// elements back through the graph, so the order of the exporter's reshapes, transposes, slices and
+/// scales does not matter.
 class Projection {
  public:
-  /// `heads` has the layout [batch, heads, length, head size] or, if `is_transposed`, has its last
-  /// two axes swapped. Throws `symbolic::Unsupported` if it is computed in some other way.
+  /// `heads` is the tensor of queries, keys or values. It has the layout [batch, heads, length,
+  /// head size] or, if `is_transposed`, has its last two axes swapped. Throws
+  /// `symbolic::Unsupported` if it is not such a projection. `layers` must outlive this.
   Projection(const Layers& layers, Ref heads, const HeadSizes& sizes, bool is_transposed);
 
   const Linear& linear() const { return linear_; }
@@ -56,7 +59,9 @@ class Projection {
   const std::vector<std::int64_t>& columns() const { return columns_; }
   double scale() const { return scale_; }
   bool is_rotated() const { return pairs_ > 0; }
+  /// True if the rotary embedding pairs channels (2i, 2i + 1), and false for (i, i + pairs).
   bool is_interleaved() const { return is_interleaved_; }
+  /// The number of token positions that `rotation_at` covers.
   std::int64_t positions() const {
     return sizes_.steps != nullptr ? sizes_.steps->count : sizes_.length;
   }
@@ -64,7 +69,7 @@ class Projection {
 
  private:
   void find_source();
-  /// Turns the evaluator to a position, and returns its place along the length.
+  /// Selects a token position for evaluation, and returns its index on the length axis.
   std::int64_t go_to(std::int64_t position) const;
   Terms terms_at(std::int64_t row, std::int64_t place, std::int64_t channel) const;
   void find_columns_and_pairs();

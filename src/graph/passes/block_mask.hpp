@@ -7,17 +7,22 @@
 
 namespace shapelane::passes {
 
-/// Keeps attention within each sequence of a packed row, in standard operators: it adds -10,000 to
-/// every score whose query and key are in different sequences. That constant fits in 16 bits.
+/// Adds a block-diagonal attention mask to a graph that is being rewritten for sequence packing, in
+/// which several sequences are concatenated along the token axis. In standard ONNX operators, it
+/// adds -10,000 to every score whose query and key are in different sequences. That constant fits
+/// in 16 bits.
 ///
-/// Where the model adds its own mask to the scores, the constant goes into that mask. It is then
-/// added once for all layers, and providers still recognise the attention and fuse it.
+/// Where the model adds its own mask to the scores, the constant goes into that mask if
+/// quantization allows. It is then added once for all layers, and providers still recognise the
+/// attention and fuse it.
 class BlockMask {
  public:
-  /// All the arguments must outlive this.
+  /// `flow` is the analysis of the original graph, `layout` has the packed length, and `nodes`
+  /// receives the new nodes. All the arguments must outlive this.
   BlockMask(const analysis::TokenFlow& flow, const RowLayout& layout, RowNodes& nodes);
 
-  /// If the mask goes into an input of `original`, changes that input of its copy `packed`.
+  /// Call this for each node that is copied into the packed graph. If the mask belongs on an input
+  /// of `original`, this replaces that input of the copy `packed` with its sum with the mask.
   void apply(const ir::Node& original, ir::Node& packed);
 
  private:

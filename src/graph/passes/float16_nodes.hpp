@@ -12,9 +12,10 @@
 
 namespace shapelane::passes {
 
-/// Chooses the nodes of a main graph that compute in float16. Convolutions and products with
-/// weights are chosen, because they gain most. Another node is chosen only if that needs no cast of
-/// its inputs, so a residual sum or a mask that starts in float32 stays there.
+/// Chooses the nodes of a main graph that compute in float16. Convolutions and matrix products with
+/// weights gain most, and are chosen unless the weights do not fit float16 or the product sums very
+/// few terms. Another node is chosen only if that needs no cast of its inputs, so a residual sum or
+/// a mask that starts in float32 stays there.
 class Float16Nodes {
  public:
   /// Both arguments must outlive this.
@@ -24,14 +25,14 @@ class Float16Nodes {
   /// All the graph's nodes, in topological order.
   const std::vector<const ir::Node*>& order() const { return order_; }
 
-  /// Null unless the node is chosen.
+  /// The rule for converting the node's operator to float16. Null unless the node is chosen.
   const Float16Operator* operator_of(const ir::Node* node) const;
   /// The inputs that a chosen node reads in float16.
   std::vector<std::string> operands_of(const ir::Node& node) const;
 
   /// True if a chosen node computes this tensor.
   bool computes(const std::string& name) const;
-  /// True if the tensor is an output of the graph, or a node that is not chosen reads its values.
+  /// True if the tensor is an output of the graph, or any node reads its elements in float32.
   bool is_needed_in_float32(const std::string& name) const;
 
   /// The constant that holds the tensor's elements, looking through Identity nodes. Null if none.
@@ -39,7 +40,7 @@ class Float16Nodes {
   /// The elements of `constant(name)`. Empty unless that is a readable float32 constant.
   std::vector<float> elements_of(const std::string& name) const;
 
-  /// Why a node that is not chosen stays in float32. It continues "because".
+  /// Why a node that is not chosen stays in float32, as a clause to follow the word "because".
   std::string_view reason_for(const ir::Node* node) const { return reasons_.at(node); }
 
  private:

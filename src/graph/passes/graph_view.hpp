@@ -11,9 +11,11 @@ namespace shapelane::passes {
 /// A main graph with its symbolic shapes, for matching patterns backward from a tensor's name.
 class GraphView {
  public:
-  /// `program` must have been inferred from the model that holds `graph`. Both must outlive this.
+  /// `program` must be the result of symbolic shape inference on the model that holds `graph`. Both
+  /// must outlive this.
   GraphView(const ir::Graph& graph, const symbolic::Program& program);
 
+  /// The tensor with this name, with its type and symbolic shape. Throws if there is none.
   symbolic::Ref value(const std::string& name) const { return program_.by_name.at(name); }
 
   /// The node with operator `op` that computes `name`, looking through nodes that change nothing.
@@ -26,6 +28,7 @@ class GraphView {
     std::string tensor;
     std::string bias;
   };
+  /// The operands of the Add that computes `name`, if it adds such a bias. Otherwise nothing.
   std::optional<Biased> as_biased(const std::string& name) const;
 
  private:

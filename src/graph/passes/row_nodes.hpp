@@ -8,11 +8,13 @@
 
 namespace shapelane::passes {
 
-/// Collects the nodes of a packed graph. Each method that adds nodes returns
-/// the name of the tensor that they make.
+/// Builds the graph of a model that is rewritten for sequence packing. That graph takes one *row*:
+/// the tokens of several sequences, concatenated. Tensors are passed by name, and a method that
+/// adds nodes returns the name of their result. Call `complete` last.
 class RowNodes {
  public:
-  /// Both arguments must outlive this. `index` adds to the layout's `indices`.
+  /// `flow` is the analysis of the original graph. `layout` has the row's sizes, and this class
+  /// records the new graph's inputs and outputs in it. Both must outlive this.
   RowNodes(const analysis::TokenFlow& flow, RowLayout& layout) : flow_(flow), layout_(layout) {}
 
   std::string new_name(std::string_view op);
@@ -26,26 +28,31 @@ class RowNodes {
   std::string reshape(const std::string& x, const Shape& shape);
   std::string gather(const std::string& x, const std::string& indices, std::size_t axis);
 
-  /// The input that holds these indices. The first use adds it to the graph.
+  /// The name of an extra int32 input that locates the sequences in the row, such as each token's
+  /// position. The first use adds that input to the graph.
   std::string index(RowIndex which);
-  /// The type and the shape in the row of one of the original graph's tensors.
+  /// The type and the shape that one of the original graph's tensors has in the packed graph.
   TensorInfo declaration_of(symbolic::Ref value) const;
 
-  /// A cumulative sum of integers that restarts in each sequence.
+  /// A cumulative sum of integers that restarts in each sequence. If `exclusive`, each sum leaves
+  /// out its own element.
   std::string running_sum(const std::string& x, std::size_t axis, bool exclusive);
-  /// The same, for one of the original graph's CumSum nodes.
+  /// The replacement for one of the original graph's CumSum nodes, which restarts in each sequence.
   std::string running_sum(const ir::Node& original);
-  /// A boolean matrix, which is true where a column's token is in the sequence that starts at the
-  /// row's element of `first_tokens`.
+  /// A boolean matrix whose element (i, j) is true if token j is in the sequence that starts at
+  /// token `first_tokens[i]`.
   std::string same_sequence(RowIndex first_tokens);
 
-  /// The DequantizeLinear that gives the original graph's tensor with one scale, if there is one.
+  /// The per-tensor DequantizeLinear that computes this tensor of the original graph. Null if there
+  /// is none, or if its zero point is missing or int32.
   const ir::Node* dequantizer_of(const std::string& original) const;
   /// Quantizes and dequantizes `x` as the original graph does with `original`, if it does. A device
   /// computes a node in integers only if such pairs surround the node.
   std::string quantized_like(const std::string& x, const std::string& original);
 
-  /// Moves the nodes into `model`, declares its inputs and outputs, and lists those in the layout.
+  /// Moves the nodes into `model`, declares its inputs and outputs, records those in `layout`, and
+  /// removes dead code. `probes` are extra outputs, appended last, that reveal a NaN or an
+  /// infinity.
   ir::Model complete(ir::Model model, const std::vector<TensorInfo>& probes);
 
  private:
@@ -58,8 +65,9 @@ class RowNodes {
   std::size_t names_{};
 };
 
-/// The sizes and the conditions of a static row. Throws an `analysis::Obstacle` if the model takes
-/// no sequence that fits, or if its opset is too old.
+/// The layout of a fixed-length row of `tokens` tokens: how many sequences it holds, and which
+/// lengths and input values may be packed. Throws an `analysis::Obstacle` if the model takes no
+/// sequence that fits, or if its opset is too old.
 RowLayout row_layout_for(const analysis::TokenFlow& flow, std::int64_t tokens);
 
 /// A declaration with a static shape.

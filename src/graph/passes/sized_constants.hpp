@@ -9,15 +9,20 @@
 
 namespace shapelane::passes {
 
-/// Computes the tensors that depend only on a request's shapes, such as a reshape's sizes or a
-/// range of positions, for a given batch size and length. Small tensors become constants. For a
-/// larger tensor, this copies the nodes that make it, and ONNX Runtime folds them at load.
+/// Constant-folds the tensors that depend only on the input shapes, such as a reshape's sizes or a
+/// range of positions, for a graph that is being rewritten for sequence packing. Small tensors
+/// become constants. For a larger tensor, this adds the nodes that compute it, and ONNX Runtime
+/// folds them at load.
 class SizedConstants {
  public:
-  /// Both arguments must outlive this. Adds the nodes that depend on no input to `nodes`.
+  /// `flow` is the analysis of the original graph, and `nodes` collects the new graph. The
+  /// constructor copies every node that depends on no required input into `nodes`. Both arguments
+  /// must outlive this.
   SizedConstants(const analysis::TokenFlow& flow, RowNodes& nodes);
 
-  /// The name in the packed graph of the original's tensor `name`, at these sizes.
+  /// Returns the name, in the new graph, of what the original tensor `name` holds for the batch
+  /// size `rows` and this sequence length. Throws an `analysis::Obstacle` if that cannot be
+  /// precomputed.
   std::string at(const std::string& name, std::int64_t rows, std::int64_t length);
 
  private:

@@ -9,7 +9,8 @@
 #include "graph/attributes.hpp"
 #include "graph/symbolic/builder.hpp"
 
-/// One rule for each operator, which writes it in the primitives of symbolic/program.hpp.
+/// The rules of symbolic shape inference. Each ONNX operator has one rule, a function that lowers a
+/// node to the primitive operations of symbolic/program.hpp.
 ///
 /// A rule gives the exact shapes, and must not leave out a dependence between elements. It may
 /// simplify the arithmetic where that cannot change which results are zero, finite or masked.
@@ -27,7 +28,9 @@ struct Attributes {
   std::vector<std::pair<std::string_view, const ir::Attribute*>> entries;
 };
 
-/// What a rule works with: one node's inputs and attributes, and the builder for its primitives.
+/// The argument of a rule. It gives access to one node's inputs and attributes, and inherits the
+/// methods that append primitive operations. A `Ref` is a tensor with a symbolic shape. Accessors
+/// throw `Unsupported` if a required input or attribute is missing, or an input's shape is unknown.
 class Call : public Builder {
  public:
   Call(Builder builder, const ir::Node& node, const std::vector<Ref>& inputs, Attributes attributes,
@@ -58,10 +61,10 @@ class Call : public Builder {
   std::string_view text(std::string_view name, std::string_view fallback) const;
   DataType type(std::string_view name, DataType fallback) const;
 
-  /// A list that is an attribute in older opsets, and an input in newer ones. Nothing if the node
-  /// has neither.
+  /// A list of integers that is the attribute `name` in older opsets, and the input with index
+  /// `input` in newer ones. Nothing if the node has neither.
   std::optional<std::vector<Expr>> list_at(std::string_view name, std::size_t input) const;
-  /// The `axis` attribute, counted from the front.
+  /// The `axis` attribute, or else `fallback`, as a non-negative axis of a tensor with this rank.
   std::size_t axis(std::size_t rank, std::int64_t fallback) const;
 
  private:

@@ -13,8 +13,9 @@ namespace shapelane::symbolic {
 
 /// Interprets a `Program`, which is a graph lowered to primitive operations, for concrete input
 /// sizes and one tensor element at a time. Passes use it to recognize a subgraph, such as a GELU,
-/// by its results rather than by its nodes. It supports gathers, elementwise functions, and
-/// operations that only move data. Any other operation throws `Unsupported`.
+/// by its results rather than by its nodes. It supports Gather on the first axis, GatherElements,
+/// common elementwise functions, and operations that only move data. It throws `Unsupported` for
+/// any other operation, for a weight of over 2^24 elements, and after 500 steps for one element.
 class Evaluator {
  public:
   /// One element of a value, by its row-major index.
@@ -25,7 +26,7 @@ class Evaluator {
   /// Supplies an element, such as an input's. If it returns nothing, the element is computed.
   using Given = std::function<std::optional<double>(Element)>;
 
-  /// `reader` must outlive this. `sizes` has the size of each symbol.
+  /// `reader` must outlive this. `sizes` has the size of each dynamic dimension, by its symbol ID.
   Evaluator(const ir::ConstantReader& reader, std::vector<std::int64_t> sizes)
       : reader_(reader), sizes_(std::move(sizes)) {}
 

@@ -25,7 +25,8 @@ class Expr {
   /// The largest size that a dimension can have. Exporters write this number, or a larger one, as
   /// a slice's end to mean "to the end of the axis".
   static constexpr std::int64_t largest_size = INT32_MAX;
-  /// `depends_on` distinguishes only this many symbols, and treats all later symbols as the same.
+  /// `depends_on`, `symbols` and `grows_with` distinguish only this many symbols, and treat all
+  /// later symbols as one symbol with this ID.
   static constexpr std::size_t distinct_symbols = 63;
 
   Expr(std::int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
@@ -61,7 +62,7 @@ class Expr {
   friend Expr operator*(const Expr& a, const Expr& b);
   friend Expr operator-(const Expr& a, const Expr& b) { return a + b * -1; }
 
-  /// The quotient, if the division leaves no remainder for any sizes.
+  /// The quotient, if polynomial division shows that there is no remainder at any sizes.
   friend std::optional<Expr> exact_divide(const Expr& a, const Expr& b);
   /// The quotient, rounded down. `b` must be positive.
   friend Expr floor_divide(const Expr& a, const Expr& b);

@@ -10,10 +10,11 @@ namespace shapelane::kernels {
 /// The lowest compute capability that the kernels run on.
 constexpr int min_kernel_capability = 80;
 
-/// Launches the CUDA kernels of the fused operators on one GPU. It chooses each matrix product's
-/// kernel by the number of input rows (M). An operator's first run loads its kernels for every M,
-/// so that no later request waits for the compiler. The GPU's context must be current on the
-/// calling thread.
+/// Launches the CUDA kernels of the fused transformer operators on one GPU. Each `run` queues one
+/// operator on the CUDA stream `stream`. It chooses each matrix product's kernel by the number of
+/// input rows (M). An operator's first run starts to compile its kernels for every M in the
+/// background, so that a later request seldom waits for the compiler. The GPU's context must be
+/// current on the calling thread.
 class CudaKernels final : public Kernels {
  public:
   /// `library` must outlive this. Tests may set `forced` to use one kernel for every M.

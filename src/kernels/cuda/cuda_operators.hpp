@@ -5,8 +5,9 @@
 
 namespace shapelane::kernels {
 
-/// The fused operators for ONNX Runtime's CUDA provider on one GPU. Nothing is compiled or loaded
-/// until an operator runs. This object must outlive the sessions that use it.
+/// shapelane's float16 custom operators (fused linear layers, norms, attention and so on) for ONNX
+/// Runtime's CUDA provider on one GPU. `add_to` registers them for a session. Nothing is compiled
+/// or loaded until an operator runs. This object must outlive the sessions that use it.
 class CudaOperators {
  public:
   /// Compiled kernels are kept in `cache`. `diagnostics` must outlive this object.

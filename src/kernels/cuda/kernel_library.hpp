@@ -22,24 +22,27 @@ struct Launch {
   int shared_bytes{};
   int block_rows{1};    ///< The grid's second axis.
   int cluster_size{1};  ///< Above 1 only on Hopper.
-  /// Lets the kernel start before the previous kernel has ended, on GPUs that can. That hides the
-  /// launch's latency, but the waiting blocks take room from other streams.
+  /// Lets the kernel start before the previous kernel has ended (programmatic dependent launch,
+  /// from compute capability 9.0). That hides the launch's latency, but the waiting blocks occupy
+  /// multiprocessors that other CUDA streams could use.
   bool starts_early{};
 };
 
-/// The kernels that are loaded on one GPU. A kernel is compiled when it is first needed, and its
-/// machine code is kept in the cache for the next start. Thread-safe.
+/// Compiles, loads and launches CUDA kernels on one GPU. A kernel is compiled when it is first
+/// needed, and its machine code is kept in the on-disk cache, if there is one. Thread-safe.
 class KernelLibrary {
  public:
   /// `diagnostics` must outlive the library.
   KernelLibrary(const cuda::Gpu& gpu, std::optional<cache::Store> cache, Diagnostics& diagnostics);
 
+  /// The GPU's compute capability, such as 90 for 9.0.
   int capability() const { return capability_; }
 
   /// Starts to load a kernel in the background, unless that has been done.
   void prepare(const KernelName& kernel) const { find(kernel); }
 
-  /// Queues a kernel, which takes `arguments` by value. Waits until the kernel is loaded.
+  /// Waits until the kernel is loaded, and queues it on the CUDA stream `stream`. `arguments` has a
+  /// pointer to each of the kernel's parameters, whose values are copied.
   void launch(const Launch& launch, void* stream,
               std::initializer_list<const void*> arguments) const;
 

@@ -21,9 +21,12 @@ class Workarounds;
 /// as OpenVINO or QNN. An implementation holds what is specific to its vendor, and creates the ONNX
 /// Runtime sessions. `EpContextCache` caches the results, and `open_compiled` runs requests on
 /// them.
+///
+/// A *lane* is one ONNX Runtime session, compiled for one set of input declarations. A *compiled
+/// folder* holds lanes that were compiled ahead of time, and a *plan*: a file of session options.
 class VendorCompiler {
  public:
-  /// Describes one lane to compile: an ONNX Runtime session for one set of input declarations.
+  /// Describes one lane to compile.
   struct Job {
     /// The input declarations to compile for, in the model's order. An empty name marks an optional
     /// input whose default is compiled in as a constant.
@@ -51,10 +54,11 @@ class VendorCompiler {
 
   virtual std::string_view name() const = 0;
 
-  /// True if each lane runs one shape, and false if a lane runs every shape in the profiles.
+  /// True if each lane runs one shape, and false if a lane runs every shape in the profiles (the
+  /// user's ranges of input shapes).
   virtual bool needs_static_shapes() const = 0;
 
-  /// True if all buckets must be compiled at load, in one call of `compile`.
+  /// True if all lanes must be compiled when the model is loaded, in one call of `compile`.
   virtual bool compiles_together() const { return false; }
 
   /// How many requests can run concurrently.
@@ -66,7 +70,7 @@ class VendorCompiler {
   /// The narrowest format in which the device computes float32 values.
   virtual ComputeType precision() const { return ComputeType::float32; }
 
-  /// Creates a session for each job. There are several jobs only if `compiles_together`. Only one
+  /// Creates a session for each of `jobs`. There are several only if `compiles_together`. Only one
   /// thread at a time calls `compile` or `load`.
   virtual Compiled compile(std::span<const Job> jobs) = 0;
 
@@ -103,8 +107,8 @@ class VendorCompiler {
   /// The libraries that the target device needs, but that compiling does not load.
   virtual std::vector<std::string> device_libraries() const { return {}; }
 
-  /// Removes from the CPU's compute nodes those that the provider leaves there on purpose, and that
-  /// therefore deserve no warning.
+  /// Takes the assignment of nodes to providers, and removes the nodes that this provider leaves on
+  /// the CPU on purpose from those that cause a CPU fallback warning.
   virtual Placement without_intended_fallbacks(Placement placement) const { return placement; }
 
   virtual std::vector<Tensor> run(const OrtSession& session, const Request& request) const {
@@ -115,8 +119,8 @@ class VendorCompiler {
   virtual void describe(Report& report) const = 0;
 };
 
-/// The maximum number of compiled lanes in a session. Each lane may hold its own copy of the
-/// weights.
+/// The maximum number of compiled lanes in one `shapelane::Session`. Each lane may hold its own
+/// copy of the weights.
 constexpr std::size_t max_compiled_lanes = 32;
 
 /// The first option in `raw` whose name suggests that it makes ONNX Runtime or a vendor write files

@@ -14,9 +14,10 @@
 namespace shapelane {
 
 /// Creates the ONNX Runtime sessions for a set of input shapes from the fastest available source:
-/// the compiled folder, then the cache (the vendor's own, if the user has named its folder), then
-/// the vendor's compiler. It stores newly compiled code as ONNX Runtime's EPContext models, in
-/// which one node stands for each compiled subgraph.
+/// the compiled folder (made ahead of time), then the cache (the vendor's own, if the user has
+/// named its folder), then the vendor's compiler. It stores newly compiled code as ONNX Runtime's
+/// EPContext models, in which one node stands for each compiled subgraph. A *bucket* is a shape for
+/// each of the model's inputs, unset for an omitted optional input.
 ///
 /// Not thread-safe, except that any thread may call `cache_status`.
 class EpContextCache {
@@ -36,8 +37,8 @@ class EpContextCache {
   /// Text such as `ids [1, 32], mask [1, 32]`.
   std::string describe(const Shapes& bucket) const;
 
-  /// The value of `Report::cache`: `off`, `hit` if `open` has been called and has never had to
-  /// compile, and otherwise `miss`.
+  /// The value of `Report::cache`: `off` if no cache or compiled folder is in use, `hit` if `open`
+  /// has been called and has never had to compile, and otherwise `miss`.
   std::string cache_status() const;
 
  private:
