@@ -64,9 +64,11 @@ std::shared_ptr<CompiledLanes::Lane> CompiledLanes::add(const Shapes& key,
   const auto lane = std::make_shared<Lane>();
   lane->session = std::move(session);
   lane->shapes = contexts_.describe(key);
+  // Freeing a session is slow, so the evicted one outlives the lock that every request takes.
+  decltype(lanes_)::node_type evicted;
   const std::lock_guard lock(mutex_);
   if (lanes_.size() == max_compiled_lanes) {
-    lanes_.erase(std::ranges::min_element(
+    evicted = lanes_.extract(std::ranges::min_element(
         lanes_, {}, [](const auto& entry) { return entry.second->last_use; }));
     diagnostics_.warn(fmt::format(
         "requests have more than {} different shapes, so some are compiled again and again\n  {}",
