@@ -14,7 +14,8 @@ namespace shapelane {
 struct SHAPELANE_API Plan {
   std::filesystem::path model{};
   SessionOptions options{};
-  /// The model that `model` was rewritten from, if any. Only `compare` and `tune` use this field.
+  /// The model that `model` was rewritten from, if any. `compare` and `tune` take it as their
+  /// reference, and `serve` looks for a tokenizer beside it. A session does not use it.
   std::filesystem::path original{};
   /// Remarks for the plan's reader, such as what `tune` measured. Sessions ignore them.
   std::vector<std::string> notes{};
