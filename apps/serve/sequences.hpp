@@ -46,7 +46,7 @@ class Sequences {
   /// Returns the `Stream` with which to submit the request. If `step.starts` is set, this opens a
   /// new one on `session`, with fresh state even if the sequence is already open. Throws `busy` if
   /// that would pass the limit on open sequences, and `bad_input` if any other step's sequence is
-  /// not open.
+  /// not open or is running its last step.
   Stream begin_step(const SequenceStep& step, const Session& session);
 
   /// Call this once with each `Stream` that `begin_step` returned, before the client is answered.

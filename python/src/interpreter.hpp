@@ -18,21 +18,24 @@ namespace shapelane::python {
 namespace nb = nanobind;
 using Seconds = std::chrono::duration<double>;
 
-/// Releases the GIL for its lifetime, around a call into the library. At exit, the process waits
-/// until every `GilRelease` has ended.
+/// Releases the GIL, which the caller must hold, for the duration of a call into the library. At
+/// exit, the process waits until every such call has returned.
 class GilRelease {
  public:
   GilRelease();
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
+  /// Retakes the GIL. If the interpreter is exiting, Python may unwind a daemon thread here, which
+  /// `noexcept` would turn into an abort. Such a thread sleeps forever instead.
   ~GilRelease() noexcept(false);
 
  private:
   PyThreadState* state_;
 };
 
-/// Calls `wait_for` repeatedly without the GIL, and checks for Ctrl-C between calls, which throws.
-/// Returns true when `wait_for` does, or false when `timeout` has passed.
+/// Calls `wait_for` repeatedly, and checks for Ctrl-C between calls, which throws. Every call that
+/// may block runs without the GIL. Returns true when `wait_for` does, or false when `timeout` has
+/// passed.
 bool wait_interruptibly(const std::function<bool(Seconds)>& wait_for,
                         std::optional<Seconds> timeout = {});
 

@@ -17,8 +17,7 @@ class Router;
 ///
 /// This class adds the state to a step's inputs and passes the step to the `Router`, which
 /// validates, batches and runs it like any other request. Only one step of each stream is with the
-/// router at a time, and the stream's later steps wait here. Requests without a stream go straight
-/// to the router. Thread-safe.
+/// router at a time, and the stream's later steps wait here. Thread-safe.
 class StreamRouter final : public RequestQueue {
  public:
   /// `setup` holds the model and its checked options. The arguments must stay alive until `close`

@@ -21,9 +21,9 @@ bool matches_declaration(const TensorInfo& input, const Shape& shape);
 
 /// A histogram of the input shapes of requests, with bounded memory. A shape log stores it.
 ///
-/// Beyond `max_entries` combinations of shapes, rare combinations are merged at random. Merging
-/// keeps the total count, the smallest and largest size of each axis, and the expected count of
-/// every combination.
+/// Beyond `max_entries` entries, it is downsampled. Rare entries are paired, and one of each pair,
+/// drawn in proportion to its count, takes both counts while the other is removed. The total and
+/// each axis's smallest and largest size stay exact, and each count becomes an unbiased estimate.
 class ShapeCounts {
  public:
   static constexpr std::size_t max_entries = 4096;

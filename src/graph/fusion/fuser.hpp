@@ -36,8 +36,9 @@ class Fuser {
     ~TokenLayout() = default;
   };
 
-  /// `layers` describes the original graph, and `reader` reads its weights. New nodes and weights
-  /// go into `result`. All the arguments must outlive this.
+  /// `layers` recognizes the linear layers, activations and norms of the original graph, and
+  /// `reader` reads its weights. A `Ref` is one of that graph's tensors, with its symbolic shape.
+  /// New nodes and weights go into `result`. All the arguments must outlive this.
   Fuser(const Layers& layers, const ir::ConstantReader& reader, ir::Model& result,
         TokenLayout& layout)
       : layers_(layers), reader_(reader), result_(result), layout_(layout) {}
@@ -45,9 +46,9 @@ class Fuser {
   /// Says that an output, or a node that is not fused, reads this tensor.
   void need(const std::string& name);
 
-  /// Call this for each node, in reverse topological order. Returns false if the node is unused or
-  /// has been replaced, which this call may do. Otherwise the caller must keep the node, and `need`
-  /// its inputs.
+  /// Tries to fuse the node. Call this for each node, in reverse topological order. Returns false
+  /// if the node is fused or unused. Otherwise the caller must keep the node, and `need` its
+  /// inputs.
   bool must_keep(const ir::Node& node);
 
   /// Adds the remaining casts and the overflow checks, after the last call of `must_keep`.
@@ -55,11 +56,14 @@ class Fuser {
 
   /// Small tensors that hold a NaN if float16 overflowed, for the caller to add as graph outputs.
   const std::vector<TensorInfo>& probes() const { return probes_; }
-  /// A message for each MatMul or LayerNormalization that could not be fused.
+  /// A message for each MatMul or LayerNormalization with a rank-3 output that could not be fused.
   const std::vector<std::string>& unfused() const { return unfused_; }
 
-  /// Joins these columns of linear layers with a common input into one weight and one bias. Returns
-  /// the names of the inputs x, weight and bias for a fused matrix product.
+  // The calling pass adds its own nodes, such as attention, with the functions below.
+
+  /// Combines the weight columns of linear layers that share an input, such as the Q, K and V
+  /// projections, into one weight and one bias. Returns the names of the inputs x, weight and bias
+  /// for a fused matrix product.
   Names product_inputs(std::span<const Columns> parts);
   /// Records that a fused node computes `value` in float16, and returns the name for that output.
   /// Adds a cast if the value is also needed in float32.
