@@ -96,6 +96,16 @@ def test_a_quantized_encoder_is_merged_and_padded_and_runs_on_its_device(shapela
     assert 0.999 < least_cosine(file, unseen, answers) < 0.999999
 
 
+@pytest.mark.parametrize("provider", ["cpu", "openvino"])
+def test_weights_cannot_saturate_a_sum_on_a_processor_without_vnni(shapelane, provider):
+    file = save_products("dense.onnx", {"weight": random_matrix(1)})
+    shapelane("quantize", file, write_samples(vectors(30)), "-o", "q.onnx", "--provider", provider)
+    constants = map(onnx.numpy_helper.to_array, onnx.load("q.onnx").graph.initializer)
+    [weight] = [each for each in constants if each.dtype == np.int8 and each.ndim == 2]
+    # Such a processor adds two products of an unsigned input and a weight in 16 signed bits.
+    assert 0 < 2 * 255 * np.abs(weight.astype(int)).max() <= np.iinfo(np.int16).max
+
+
 @pytest.mark.parametrize("provider", ["cpu", "qnn"])
 def test_the_rows_of_one_request_are_the_samples_of_a_convolutional_model(shapelane, provider):
     file = EXPORTS / "resnet-optimum.onnx"

@@ -28,11 +28,11 @@ class Int8(Recipe):
     # These have 8-bit kernels, which keep the data in 8 bits from one convolution to the next.
     BETWEEN_CONVOLUTIONS = ("Add", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
 
-    def __init__(
-        self, model: ModelProto, runtime: Runtime, samples: Iterator[Request], weight_bits: int
-    ) -> None:
+    # On an x86 CPU without VNNI, the sums in ONNX Runtime and OpenVINO saturate with 8-bit weights.
+    weight_bits = 7
+
+    def __init__(self, model: ModelProto, runtime: Runtime, samples: Iterator[Request]) -> None:
         super().__init__(model, runtime, samples)
-        self.weight_bits = weight_bits
         self.factors: dict[str, Array] = {}
         constants = float_constants(model)
         for layer in self.layers:
@@ -43,7 +43,7 @@ class Int8(Recipe):
                 ]
                 channels = self.calibration.channels[layer.source]
                 self.factors[layer.source] = smoothing_factors(
-                    channels, np.hstack(columns), weight_bits
+                    channels, np.hstack(columns), self.weight_bits
                 )
 
     def quantized_nodes(self, layers: list[Layer]) -> list[NodeProto]:

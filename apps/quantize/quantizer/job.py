@@ -33,12 +33,8 @@ class Job:
         self.samples: list[Request] = [dict(np.load(file)) for file in samples]
         prepared = prepare(Path(model), self.samples[0], self.runtime, Path(scratch))
         padded = with_padding(self.samples, padding)
-        # On an x86 CPU without VNNI, ONNX Runtime's sums overflow unless the weights fit in 7 bits.
-        self.recipe: Recipe = (
-            Qnn(prepared, self.runtime, padded)
-            if provider == "qnn"
-            else Int8(prepared, self.runtime, padded, weight_bits=7 if provider == "cpu" else 8)
-        )
+        form = Qnn if provider == "qnn" else Int8
+        self.recipe: Recipe = form(prepared, self.runtime, padded)
 
     def layers(self) -> list[dict[str, Any]]:
         return [
