@@ -122,6 +122,8 @@ def test_leaving_a_map_cancels_the_rest(counter):
 def test_an_urgent_request_takes_a_refusable_ones_place(counter):
     session = sl.Session(counter, providers=["cpu"], queue_limit=1)
     session.submit(None, {"turns": LONG["turns"] * 5})
+    # This waits for room, so the long request has left the queue when it returns.
+    assert session.submit(None, SHORT).cancel()
     assert code_of(session.submit(None, SHORT, start_within=0.01)) == "timed_out"
     low = session.submit(None, SHORT, refuse_when_full=True)
     urgent = session.submit(None, SHORT, refuse_when_full=True, priority=1)
