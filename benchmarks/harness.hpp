@@ -1,10 +1,12 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <stdexcept>
 
 #include <shapelane/shapelane.hpp>
 
@@ -43,16 +45,32 @@ inline bool announce(std::string_view provider) {
 /// The command line's words after the build folder, which `run` sets.
 inline std::vector<std::string> words_after_build;
 
+/// The parts that `is_chosen` has been asked about.
+inline std::vector<std::string> known_parts;
+
 /// True if the command line names this part of the benchmark, or names no part.
 inline bool is_chosen(std::string_view part) {
+  known_parts.emplace_back(part);
   return words_after_build.empty() || std::ranges::count(words_after_build, part) > 0;
+}
+
+/// Throws if the command line names a part that does not exist, which would otherwise count as met.
+inline void require_known_parts() {
+  for (const std::string& word : words_after_build) {
+    if (!known_parts.empty() && std::ranges::count(known_parts, word) == 0) {
+      throw std::invalid_argument(fmt::format("there is no part named '{}'; the parts are {}", word,
+                                              fmt::join(known_parts, ", ")));
+    }
+  }
 }
 
 /// A benchmark's `main`. `body` gets the build folder, and returns whether its targets were met.
 inline int run(int count, char** words, bool (*body)(const std::filesystem::path& build)) noexcept {
   try {
     words_after_build.assign(words + std::min(count, 2), words + count);
-    return body(count > 1 ? words[1] : "build") ? 0 : 1;
+    const bool met = body(count > 1 ? words[1] : "build");
+    require_known_parts();
+    return met ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 2;
