@@ -83,10 +83,11 @@ bool compare(std::string_view name, const Model& model, const std::vector<Tensor
 bool measure(const std::filesystem::path& build, const std::string& name) {
   const Model model(build / "zoo" / name);
   const std::filesystem::path file = own_traffic(build, name);
-  const bool met = compare(name, model, traffic_for(model, build, file));
-  return (file == common_traffic ||
-          compare("  with BERT's ids", model, traffic_for(model, build))) &&
-         met;
+  bool met = compare(name, model, traffic_for(model, build, file));
+  if (file != common_traffic) {
+    met &= compare("  with BERT's ids", model, traffic_for(model, build));
+  }
+  return met;
 }
 
 bool all(const std::filesystem::path& build) {

@@ -45,8 +45,9 @@ Generator float32_generator(const std::string& name) {
 
 /// Random weights often give two tokens nearly equal logits. So one stream may part from float32,
 /// by choosing the token that float32 ranks second.
-void expect_float32_tokens(const Generator& generator, const Generator& reference,
+void expect_float32_tokens(const Generator& generator, const std::string& name,
                            const std::vector<Tensors>& requests) {
+  const Generator reference = float32_generator(name);
   const TokenLists actual = answers_of(generator, requests);
   const TokenLists expected = answers_of(reference, requests);
   int parted = 0;
@@ -69,7 +70,7 @@ TEST_F(PagedDecoder, GreedyTokensAreThoseOfFloat32) {
     SCOPED_TRACE(name);
     const Generator generator(tiny_generator(name), in_float16());
     const std::vector<Tensors> requests = requests_to(name, {3, 9, 30, 1, 17});
-    expect_float32_tokens(generator, float32_generator(name), requests);
+    expect_float32_tokens(generator, name, requests);
     const Report report = generator.report();
     EXPECT_TRUE(report.packed);
     EXPECT_THAT(report.warnings, IsEmpty());
@@ -80,7 +81,7 @@ TEST_F(PagedDecoder, GreedyTokensAreThoseOfFloat32) {
 TEST_F(PagedDecoder, PromptsCrossPagesRowsAndTheSlidingWindow) {
   const Generator generator(tiny_generator("mistral"), in_float16());
   const std::vector<Tensors> requests = requests_to("mistral", {60, 140, 125, 133, 141, 63});
-  expect_float32_tokens(generator, float32_generator("mistral"), requests);
+  expect_float32_tokens(generator, "mistral", requests);
   EXPECT_THAT(generator.report().warnings, IsEmpty());
 }
 
@@ -102,10 +103,10 @@ TEST_F(PagedDecoder, StreamsWaitForPagesAndOneThatNeverFitsMovesToTheHost) {
   const Generator generator(tiny_generator("mistral"), in_float16(),
                             {.memory_budget = ByteSize{std::uint64_t{2} * 64 * 128}});
   std::vector<Tensors> requests = requests_to("mistral", {60, 9, 58, 3, 17});
-  expect_float32_tokens(generator, float32_generator("mistral"), requests);
+  expect_float32_tokens(generator, "mistral", requests);
   EXPECT_THAT(generator.report().warnings, IsEmpty());
   requests = requests_to("mistral", {125, 3});
-  expect_float32_tokens(generator, float32_generator("mistral"), requests);
+  expect_float32_tokens(generator, "mistral", requests);
   EXPECT_THAT(generator.report().warnings,
               ElementsAre(HasSubstr("outgrew the KV cache on the GPU")));
 }
@@ -140,7 +141,7 @@ TEST_F(PagedDecoder, AMaskedSourceMovesToTheHost) {
   const Generator generator(tiny_generator("mt5"), in_float16());
   std::vector<Tensors> requests = requests_to("mt5", {4, 6});
   requests[0]["attention_mask"] = Tensor({1, 4}, std::vector<std::int64_t>{1, 0, 1, 1});
-  expect_float32_tokens(generator, float32_generator("mt5"), requests);
+  expect_float32_tokens(generator, "mt5", requests);
   EXPECT_THAT(generator.report().warnings,
               ElementsAre(HasSubstr("masks some of its encoder's tokens")));
 }
@@ -148,7 +149,7 @@ TEST_F(PagedDecoder, AMaskedSourceMovesToTheHost) {
 TEST_F(PagedDecoder, AnExportThatIsNotRecognisedStillGeneratesAndSaysWhy) {
   const Generator generator(tiny_generator("llama"), in_float16());
   const std::vector<Tensors> requests = requests_to("llama", {3, 8});
-  expect_float32_tokens(generator, float32_generator("llama"), requests);
+  expect_float32_tokens(generator, "llama", requests);
   EXPECT_THAT(generator.report().warnings, Contains(HasSubstr("not a multiple of 8")));
 }
 
