@@ -288,6 +288,25 @@ def test_a_forked_child_can_run_but_is_told_to_make_its_own_queue(counter):
     assert finish(start(counter, program)) == ("1.0\nTrue\n100000.0\n0\n", "")
 
 
+def test_a_forked_child_can_drop_outputs_while_its_parent_runs(counter):
+    # About one fork in ten happens while a run holds the lock of ONNX Runtime's arena.
+    program = """
+        import signal, warnings
+        warnings.simplefilter("ignore")
+        outputs = session.run(None, SHORT)
+        queued = fill()
+        for _ in range(100):
+            if os.fork() == 0:
+                signal.alarm(20)
+                del outputs
+                os._exit(0)
+            if status := os.wait()[1]:
+                break
+        print(status)
+    """
+    assert finish(start(counter, program)) == ("0\n", "")
+
+
 def test_a_forked_child_is_refused_its_parents_unfinished_requests(counter):
     program = """
         import concurrent.futures, signal, warnings

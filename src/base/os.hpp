@@ -132,7 +132,7 @@ void* find_in_loaded(std::string_view prefix, const char* symbol);
 /// The path of the library or program that contains `address`.
 std::filesystem::path file_of(const void* address);
 
-/// The id of this process, which differs in a forked child.
+/// The id of this process, which differs in a forked child. Only the first call is a system call.
 std::uint64_t process_id();
 
 /// The path of the running program.

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -221,7 +222,13 @@ std::optional<std::string> environment(const char* name) {
   return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
 }
 
-std::uint64_t process_id() { return static_cast<std::uint64_t>(getpid()); }
+std::uint64_t process_id() {
+  static pid_t id = [] {
+    pthread_atfork(nullptr, nullptr, [] { id = getpid(); });
+    return getpid();
+  }();
+  return static_cast<std::uint64_t>(id);
+}
 
 std::shared_ptr<void> use_classic_locale() {
   const locale_t classic = newlocale(LC_ALL_MASK, "C", nullptr);

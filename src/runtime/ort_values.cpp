@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include "base/os.hpp"
+
 namespace shapelane {
 namespace {
 
@@ -65,8 +67,15 @@ Tensor from_ort(Ort::Value value, DataType type, Device device) {
     return tensor;
   }
   const void* const data = value.GetTensorRawData();
+  // A forked child leaks its parent's values. Freeing one takes the lock of ONNX Runtime's arena,
+  // which one of the parent's threads may have held at the fork.
+  const auto free_unless_inherited = [process = os::process_id()](OrtValue* owned) {
+    if (process == os::process_id()) {
+      Ort::GetApi().ReleaseValue(owned);
+    }
+  };
   return Tensor::borrow(type, std::move(shape), data, device,
-                        std::make_shared<Ort::Value>(std::move(value)));
+                        std::shared_ptr<OrtValue>(value.release(), free_unless_inherited));
 }
 
 }  // namespace shapelane
