@@ -8,7 +8,7 @@
 namespace shapelane::benchmark {
 namespace {
 
-constexpr Seconds round(5);
+constexpr Seconds round(1);
 constexpr int rounds = 3;
 constexpr double most_lone_slowdown = 1.1;
 

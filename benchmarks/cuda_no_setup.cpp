@@ -13,6 +13,9 @@ constexpr int rounds = 3;
 constexpr std::size_t callers = 16;
 /// As in `compare`, for TF32.
 constexpr double tolerance = 1e-2;
+/// Some models amplify TF32's rounding past that for a few requests, in plain ONNX Runtime too.
+/// They must meet this limit with TF32 off on both sides.
+constexpr double tolerance_without_tf32 = 1e-3;
 
 /// Prints one line of results, and returns whether its target is met.
 bool report(std::string_view what, double plain, double ours, double ratio, bool met,
@@ -123,13 +126,15 @@ bool measure_submit(const Model& model, const PlainOrt& plain,
     baseline.rates.push_back(baseline.load->run(round));
     ours.push_back(load.run(session, round, timed_stride));
   }
-  if (load.error() > tolerance) {
-    fmt::print("  with use_tf32=0 on both sides, the error is {:.1e}\n",
-               error_without_tf32(model, requests));
+  bool is_right = load.error() <= tolerance;
+  if (!is_right && std::isfinite(load.error())) {
+    const double error = error_without_tf32(model, requests);
+    fmt::print("  with use_tf32=0 on both sides, the error is {:.1e}\n", error);
+    is_right = error <= tolerance_without_tf32;
   }
   const double speedup = median(ours) / median(baseline.rates);
   return report("submit, requests a second", median(baseline.rates), median(ours), speedup,
-                speedup >= 1.1 && load.error() <= tolerance,
+                speedup >= 1.1 && is_right,
                 fmt::format("; error {:.1e}; plain with {}", load.error(), baseline.how));
 }
 

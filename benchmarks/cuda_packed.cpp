@@ -24,13 +24,16 @@ constexpr Seconds round(1);
 /// Requests whose answers are checked against float32 without TF32. The check only shows that the
 /// answers are the right ones. `cuda_float16_error` measures their error.
 struct Workload {
-  Workload(const Model& model, const std::vector<Tensors>& requests)
-      : load(PlainOrt(model, 0, {}, {{"use_tf32", "0"}}), requests),
-        tolerance(std::max(0.1, 2 * load.error_of(PlainOrt(model, 0)))) {}
+  Workload(const Model& measured, const std::vector<Tensors>& requests)
+      : model(measured), load(PlainOrt(model, 0, {}, {{"use_tf32", "0"}}), requests) {}
 
+  /// The limit is 0.1, or twice the error of plain with TF32 for a model that amplifies rounding.
+  bool is_right() const {
+    return load.error() <= 0.1 || load.error() <= 2 * load.error_of(PlainOrt(model, 0));
+  }
+
+  const Model& model;
   CheckedLoad load;
-  /// 0.1, or twice the error of plain with TF32 for a model that amplifies rounding that much.
-  double tolerance;
 };
 
 SessionOptions in_float16() { return {.providers = {Cuda{}}, .precision = Precision::fp16}; }
@@ -50,7 +53,7 @@ double rate_of(const Session& session, Workload& work, Seconds warm_up = round /
   std::vector<double> rates(3);
   std::ranges::generate(rates, [&] { return load.run(session, round, timed_stride); });
   const std::vector<std::string> warnings = session.report().warnings;
-  if (load.error() <= work.tolerance && warnings.empty()) {
+  if (work.is_right() && warnings.empty()) {
     return median(rates);
   }
   fmt::print("{:.0f} a second does not count: the error is {:.1e}, with {} warnings\n",

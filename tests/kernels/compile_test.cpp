@@ -23,6 +23,7 @@ TEST_P(KernelsCompile, ToMachineCode) {
       {"rows.cuh", "reduce_sequences<0>"}};
   if (GetParam() == 90) {
     names.push_back({"hopper_products.cuh", "hopper_product<Activate<3, false>>"});
+    names.push_back({"hopper_attention.cuh", "hopper_attention<true>"});
     names.push_back({"hopper_products.cuh", "hopper_product_norm<2>"});
   }
   for (const kernels::KernelName& name : names) {

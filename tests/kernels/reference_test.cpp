@@ -120,7 +120,7 @@ class KernelsOnGpu : public testing::Test {
   }
 
   /// `make` returns an operator's arguments in the `Operands` that it is given. Returns the
-  /// reference's outputs. Every product is given each of `forced` in turn.
+  /// reference's outputs. The operator runs with each of `forced` in turn.
   template <class Make>
   static std::vector<double> expect_same(const Make& make,
                                          const std::vector<ProductKernel>& forced = {{}}) {
@@ -154,6 +154,10 @@ class KernelsOnGpu : public testing::Test {
   };
   static inline std::unique_ptr<Shared> shared;
 };
+
+/// Where it applies, `hopper` forces Hopper's attention. Any other choice forces the general
+/// kernel.
+const std::vector attention_kernels = {ProductKernel::thin_8, ProductKernel::hopper};
 
 const auto is_nan = [](double value) { return std::isnan(value); };
 
@@ -280,38 +284,43 @@ TEST_F(KernelsOnGpu, AttentionMatchesOnRaggedRowsWithGapsInTheMask) {
   for (unsigned seed = 0; const Case& each : {Case{32, 2, false, 0},
                                               {32, 2, true, 0},
                                               {64, 2, true, 2},
+                                              {64, 1, false, 0},
                                               {24, 1, false, 1},
                                               {128, 1, true, 0}}) {
     SCOPED_TRACE(seed);
     const RaggedRow row = random_row(seed++);
-    const std::vector<double> expected = expect_same([&](Operands& memory) {
-      const int tokens = row.tokens();
-      const int size = each.head_size;
-      return AttentionArguments{
-          {memory.random<Half>(tokens * (2 + 2 * each.kv_heads) * size, 2), tokens, tokens, 2,
-           each.kv_heads, size},
-          memory.copy_of(row.starts),
-          memory.copy_of(row.ends),
-          each.has_mask ? memory.copy_of(mask_with_gaps(row)) : nullptr,
-          each.bias_heads > 0 ? memory.random<float>(each.bias_heads * 1023, 3) : nullptr,
-          each.bias_heads > 1 ? 1023 : 0,
-          511,
-          2 / std::sqrt(static_cast<float>(size)),
-          memory.output<Half>(tokens * 2 * size)};
-    });
+    const std::vector<double> expected = expect_same(
+        [&](Operands& memory) {
+          const int tokens = row.tokens();
+          const int size = each.head_size;
+          return AttentionArguments{
+              {memory.random<Half>(tokens * (2 + 2 * each.kv_heads) * size, 2), tokens, tokens, 2,
+               each.kv_heads, size},
+              memory.copy_of(row.starts),
+              memory.copy_of(row.ends),
+              each.has_mask ? memory.copy_of(mask_with_gaps(row)) : nullptr,
+              each.bias_heads > 0 ? memory.random<float>(each.bias_heads * 1023, 3) : nullptr,
+              each.bias_heads > 1 ? 1023 : 0,
+              511,
+              2 / std::sqrt(static_cast<float>(size)),
+              memory.output<Half>(tokens * 2 * size)};
+        },
+        attention_kernels);
     EXPECT_TRUE(std::ranges::none_of(expected, is_nan));
   }
 }
 
 TEST_F(KernelsOnGpu, AttentionMatchesOnBatchesOfOneLength) {
   for (const int length : {1, 197}) {
-    expect_same([&](Operands& memory) {
-      const int rows = 3 * length;
-      return AttentionArguments{
-          .heads = {memory.random<Half>(rows * 3 * 64, 2), rows, length, 1, 1, 64},
-          .scale = 0.25F,
-          .output = memory.output<Half>(rows * 64)};
-    });
+    expect_same(
+        [&](Operands& memory) {
+          const int rows = 3 * length;
+          return AttentionArguments{
+              .heads = {memory.random<Half>(rows * 3 * 64, 2), rows, length, 1, 1, 64},
+              .scale = 0.25F,
+              .output = memory.output<Half>(rows * 64)};
+        },
+        attention_kernels);
   }
 }
 

@@ -16,6 +16,24 @@ Launch norm_launch(int rows, int channels) {
           row_kernel_threads};
 }
 
+Launch attention_launch(const AttentionArguments& arguments) {
+  const Heads& heads = arguments.heads;
+  return {{"attention.cuh",
+           fmt::format("attention<{}, {}>", heads.head_size, arguments.distance_bias != nullptr)},
+          divide_up(heads.rows, AttentionTile::tokens) * heads.query_heads,
+          AttentionTile::threads,
+          AttentionTile::shared_bytes(heads.head_size)};
+}
+
+Launch hopper_attention_launch(const AttentionArguments& arguments) {
+  using Tile = HopperAttentionTile;
+  return {{"hopper_attention.cuh",
+           fmt::format("hopper_attention<{}>", arguments.distance_bias != nullptr)},
+          divide_up(arguments.heads.rows, Tile::queries) * arguments.heads.query_heads,
+          Tile::threads,
+          Tile::shared_bytes};
+}
+
 }  // namespace
 
 void CudaKernels::run(const LinearArguments& arguments, void* stream) const {
@@ -58,12 +76,20 @@ void CudaKernels::run(const RotaryArguments& arguments, void* stream) const {
 
 void CudaKernels::run(const AttentionArguments& arguments, void* stream) const {
   const Heads& heads = arguments.heads;
-  launch({{"attention.cuh",
-           fmt::format("attention<{}, {}>", heads.head_size, arguments.distance_bias != nullptr)},
-          divide_up(heads.rows, AttentionTile::tokens) * heads.query_heads,
-          AttentionTile::threads,
-          AttentionTile::shared_bytes(heads.head_size)},
-         heads.rows, stream, {&arguments});
+  const Launch general = attention_launch(arguments);
+  if (gpu_.uses_hopper && heads.head_size == HopperAttentionTile::head_size) {
+    const Launch on_hopper = hopper_attention_launch(arguments);
+    library_.prepare(general.kernel);
+    library_.prepare(on_hopper.kernel);
+    if (forced_ ? forced_ == ProductKernel::hopper : on_hopper.blocks >= gpu_.multiprocessors) {
+      const int columns = (heads.query_heads + 2 * heads.kv_heads) * heads.head_size;
+      const TensorMap qkv =
+          map_of_matrix(heads.qkv, heads.rows, columns, HopperAttentionTile::tokens);
+      launch(on_hopper, heads.rows, stream, {&arguments, &qkv});
+      return;
+    }
+  }
+  launch(general, heads.rows, stream, {&arguments});
 }
 
 void CudaKernels::run(const CachedAttentionArguments& arguments, void* stream) const {
@@ -114,7 +140,7 @@ void CudaKernels::multiply(const std::string& epilogue, const Product& product,
 
 void CudaKernels::launch_on_hopper(Launch launch, const Product& product, const void* arguments,
                                    void* stream) const {
-  const TensorMap x = map_of_x(product);
+  const TensorMap x = map_of_matrix(product.x, product.rows, product.depth, HopperTile<1>::rows);
   const TensorMap weight = map_of_weight(product);
   this->launch(std::move(launch), product.rows, stream, {arguments, &x, &weight});
 }

@@ -11,13 +11,14 @@ namespace shapelane::kernels {
 constexpr int min_kernel_capability = 80;
 
 /// Launches the CUDA kernels of the fused transformer operators on one GPU. Each `run` queues one
-/// operator on the CUDA stream `stream`. It chooses each matrix product's kernel by the number of
-/// input rows (M). An operator's first run starts to compile its kernels for every M in the
-/// background, so that a later request seldom waits for the compiler. The GPU's context must be
-/// current on the calling thread.
+/// operator on the CUDA stream `stream`. It chooses the kernel of each matrix product and attention
+/// by the number of input rows (M). An operator's first run starts to compile its kernels for every
+/// M in the background, so that a later request seldom waits for the compiler. The GPU's context
+/// must be current on the calling thread.
 class CudaKernels final : public Kernels {
  public:
   /// `library` must outlive this. Tests may set `forced` to use one kernel for every M.
+  /// Attention then uses Hopper's kernel only if `forced` is `hopper`.
   CudaKernels(const KernelLibrary& library, GpuTraits gpu,
               std::optional<ProductKernel> forced = std::nullopt)
       : library_(library), gpu_(gpu), forced_(forced) {}

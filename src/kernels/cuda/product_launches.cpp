@@ -99,10 +99,10 @@ std::optional<Launch> product_norm_launch(const Product& product, const GpuTrait
                 .cluster_size = cluster};
 }
 
-TensorMap map_of_x(const Product& product) {
-  const auto depth = static_cast<std::uint64_t>(product.depth);
-  return encode_map<2>(product.x, {depth, static_cast<std::uint64_t>(product.rows)},
-                       {depth * sizeof(Half)}, {HopperTile<1>::depth, HopperTile<1>::rows});
+TensorMap map_of_matrix(const Half* matrix, int rows, int columns, int box_rows) {
+  const auto width = static_cast<std::uint64_t>(columns);
+  return encode_map<2>(matrix, {width, static_cast<std::uint64_t>(rows)}, {width * sizeof(Half)},
+                       {HopperTile<1>::depth, static_cast<unsigned>(box_rows)});
 }
 
 /// Row `32 g + 8 q + 2 j + e` of the weight arrives as row `32 g + 8 j + 2 q + e` of its box, so

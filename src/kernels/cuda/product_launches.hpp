@@ -31,8 +31,9 @@ Launch product_launch(ProductKernel kernel, const std::string& epilogue, const P
 /// The launch of `hopper_product_norm`, if that kernel can take this weight.
 std::optional<Launch> product_norm_launch(const Product& product, const GpuTraits& gpu);
 
-/// Describe a product's operands to the Hopper kernels.
-TensorMap map_of_x(const Product& product);
+/// Describes to Hopper's copy engine a row-major matrix that is read in boxes of 64 columns.
+TensorMap map_of_matrix(const Half* matrix, int rows, int columns, int box_rows);
+/// The same for a product's weight, whose rows the copies reorder.
 TensorMap map_of_weight(const Product& product);
 
 }  // namespace shapelane::kernels

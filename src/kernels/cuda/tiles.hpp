@@ -51,6 +51,18 @@ struct AttentionTile {
   static constexpr int shared_bytes(int head_size) { return 5 * tokens * stride(head_size) * 2; }
 };
 
+/// The tile of `hopper_attention`. Two blocks fit in a multiprocessor.
+struct HopperAttentionTile {
+  static constexpr int threads = 256;
+  static constexpr int head_size = 64;
+  static constexpr int tokens = 64;  ///< The queries of a warpgroup, and the keys of a stage.
+  static constexpr int queries = 2 * tokens;
+  static constexpr int stages = 5;
+  static constexpr int box_bytes = tokens * head_size * 2;
+  /// The queries, the stages of keys and values, and room to start at a multiple of 1,024 bytes.
+  static constexpr int shared_bytes = (2 + 2 * stages) * box_bytes + 1024;
+};
+
 /// The block of `cached_attention`.
 struct CachedAttentionBlock {
   static constexpr int min_threads = 32;

@@ -1,30 +1,14 @@
-// Attention over ragged sequences, with an online softmax, so that no score reaches memory.
+// Attention over ragged sequences, on any GPU.
 #pragma once
 
-#include "kernels/cuda/device/instructions.cuh"
+#include "kernels/cuda/device/warp_softmax.cuh"
 #include "kernels/cuda/tiles.hpp"
 
 namespace shapelane::kernels {
 
-/// The tokens that one token may attend to.
-struct Span {
-  int start;
-  int end;
-};
-
-__device__ inline Span span_of(const AttentionArguments& arguments, int token) {
-  token = min(token, arguments.heads.rows - 1);
-  if (arguments.starts != nullptr) {
-    return {arguments.starts[token], arguments.ends[token]};
-  }
-  const int start = token - token % arguments.heads.length;
-  return {start, start + arguments.heads.length};
-}
-
-/// One warp's attention for 16 queries of one head. A lane has two of the queries, an upper and a
-/// lower, in the layout of `multiply_16x8`.
+/// One warp's two products for 16 queries of one head, from tiles in shared memory.
 template <int head_size>
-struct WarpAttention {
+struct WarpProducts {
   static constexpr int step = 32;  ///< The keys that are taken at a time.
   static constexpr int stride = AttentionTile::stride(head_size);
   static constexpr int slices = AttentionTile::padded(head_size) / 16;
@@ -36,18 +20,12 @@ struct WarpAttention {
     }
   }
 
-  /// Calls `visit(lower, key, score)`, where `key` counts from the lane's first.
-  template <class Visit>
-  __device__ void for_each_score(const Visit& visit) {
-#pragma unroll
-    for (int i = 0; i < step / 2; ++i) {
-      visit(i % 4 / 2, i / 4 * 8 + i % 2, scores[i / 4][i % 4]);
-    }
-  }
-
-  __device__ void score(const Half* keys) {
+  __device__ void score(float (&scores)[step / 2], const Half* keys) const {
     const int lane = lane_index();
-    for_each_score([](int, int, float& score) { score = 0; });
+#pragma unroll
+    for (float& score : scores) {
+      score = 0;
+    }
 #pragma unroll
     for (int i = 0; i < slices; ++i) {
 #pragma unroll
@@ -55,82 +33,29 @@ struct WarpAttention {
         unsigned k[4];
         load_matrices(
             k, keys + (j * 16 + lane / 16 * 8 + lane % 8) * stride + i * 16 + lane / 8 % 2 * 8);
-        multiply_16x8(scores[2 * j], queries[i], k[0], k[1]);
-        multiply_16x8(scores[2 * j + 1], queries[i], k[2], k[3]);
+        multiply_16x8(scores + 8 * j, queries[i], k[0], k[1]);
+        multiply_16x8(scores + 8 * j + 4, queries[i], k[2], k[3]);
       }
     }
   }
 
-  /// Turns the scores into weights. `unit` makes a score a base-2 exponent. The weights are
-  /// relative to an earlier maximum until one would pass 256, so most steps rescale nothing.
-  __device__ void weigh(float unit) {
-    float top[2] = {};
-    for_each_score([&](int lower, int key, float& score) {
-      top[lower] = key == 0 ? score : fmaxf(top[lower], score);
-    });
-    if (__any_sync(whole_warp,
-                   (top[0] * unit > reference[0] + 8) | (top[1] * unit > reference[1] + 8))) {
-#pragma unroll
-      for (int lower = 0; lower < 2; ++lower) {
-        top[lower] = fmaxf(top[lower], __shfl_xor_sync(whole_warp, top[lower], 1));
-        top[lower] = fmaxf(top[lower], __shfl_xor_sync(whole_warp, top[lower], 2));
-        rescale(lower, fmaxf(top[lower] * unit, reference[lower]));
-      }
-    }
-    for_each_score(
-        [&](int lower, int, float& score) { score = fast_exp2(score * unit - reference[lower]); });
-  }
-
-  __device__ void rescale(int lower, float new_reference) {
-    const float fade = fast_exp2(reference[lower] - new_reference);
-    reference[lower] = new_reference;
-    totals[2 * lower] *= fade;
-#pragma unroll
-    for (auto& sums : mixed) {
-      sums[2 * lower] *= fade;
-      sums[2 * lower + 1] *= fade;
-    }
-  }
-
-  __device__ void mix(const Half* values) {
-    constexpr unsigned two_ones = 0x3c003c00;
+  __device__ static void mix(float* mixed, const unsigned (&weights)[step / 16][4],
+                             const Half* values) {
     const int lane = lane_index();
 #pragma unroll
     for (int j = 0; j < step / 16; ++j) {
-      const float* const left = scores[2 * j];
-      const float* const right = scores[2 * j + 1];
-      const unsigned weights[] = {round_pair(left[0], left[1]), round_pair(left[2], left[3]),
-                                  round_pair(right[0], right[1]), round_pair(right[2], right[3])};
-      multiply_16x8(totals, weights, two_ones, two_ones);
 #pragma unroll
       for (int i = 0; i < slices; ++i) {
         unsigned v[4];
         load_transposed_matrices(v,
                                  values + (j * 16 + lane % 16) * stride + i * 16 + lane / 16 * 8);
-        multiply_16x8(mixed[2 * i], weights, v[0], v[1]);
-        multiply_16x8(mixed[2 * i + 1], weights, v[2], v[3]);
-      }
-    }
-  }
-
-  __device__ void store_results(Half* tile) const {
-#pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
-      const float factor = __fdividef(1, totals[2 * lower]);
-      Half* const row = tile + (lane_index() / 4 + lower * 8) * stride + lane_index() % 4 * 2;
-#pragma unroll
-      for (int i = 0; i < 2 * slices; ++i) {
-        *reinterpret_cast<unsigned*>(row + i * 8) =
-            narrow_pair(mixed[i][2 * lower] * factor, mixed[i][2 * lower + 1] * factor);
+        multiply_16x8(mixed + 8 * i, weights[j], v[0], v[1]);
+        multiply_16x8(mixed + 8 * i + 4, weights[j], v[2], v[3]);
       }
     }
   }
 
   unsigned queries[slices][4];
-  float scores[step / 8][4];
-  float reference[2] = {lowest_float(), lowest_float()};  ///< The exponent whose weight is 1.
-  float totals[4] = {};  ///< The sums of the weights, as their product with ones.
-  float mixed[2 * slices][4] = {};
 };
 
 /// Starts to copy one head of a tile's tokens, from `first` on. The token `last` stands in for
@@ -156,9 +81,9 @@ template <int head_size, bool has_bias>
 __global__ void __launch_bounds__(AttentionTile::threads, head_size <= 32 && !has_bias ? 7
                                                           : head_size <= 64            ? 4
                                                                                        : 2)
-    attention(const AttentionArguments arguments) {
+    attention(const __grid_constant__ AttentionArguments arguments) {
   using Tile = AttentionTile;
-  using Warp = WarpAttention<head_size>;
+  using Warp = WarpProducts<head_size>;
   constexpr int stride = Warp::stride;
   extern __shared__ uint4 tiles[];
   __shared__ long long masks[2][Tile::tokens];
@@ -177,13 +102,9 @@ __global__ void __launch_bounds__(AttentionTile::threads, head_size <= 32 && !ha
                              heads.rows - 1);
 
   const int warp_query = first_query + warp_index() * 16;
-  const int lane_query = warp_query + lane_index() / 4;
-  const Span spans[] = {span_of(arguments, lane_query), span_of(arguments, lane_query + 8)};
-  const Span block = {span_of(arguments, first_query).start,
-                      span_of(arguments, first_query + Tile::tokens - 1).end};
-  const Span own = {__shfl_sync(whole_warp, spans[0].start, 0),
-                    warp_query < heads.rows ? __shfl_sync(whole_warp, spans[1].end, 31) : 0};
-  const bool has_one_sequence = __shfl_sync(whole_warp, spans[0].end, 0) == own.end;
+  WarpSoftmax<Tile::padded(head_size), Warp::step, has_bias> softmax(arguments, head, warp_query);
+  const Span block = span_of(arguments, first_query, Tile::tokens);
+  const Span own = warp_query < heads.rows ? span_of(arguments, warp_query, 16) : Span{};
   const auto start_stage = [&](int stage, int first) {
     if (first < block.end) {
       const Half* const from = heads.qkv + key_head * head_size;
@@ -202,22 +123,6 @@ __global__ void __launch_bounds__(AttentionTile::threads, head_size <= 32 && !ha
 
   Warp warp;
   Half* const warp_tile = queries + warp_index() * 16 * stride;
-  const int lane_key = lane_index() % 4 * 2;
-  const auto add_bias = [&](int key) {
-    const float* const bias = arguments.distance_bias + head * arguments.bias_stride;
-    warp.for_each_score([&](int lower, int i, float& score) {
-      const int index = arguments.max_distance + key + lane_key + i - (lane_query + lower * 8);
-      score = score * arguments.scale + bias[min(max(index, 0), 2 * arguments.max_distance)];
-    });
-  };
-  const auto hide_other_keys = [&](int key, unsigned unmasked) {
-    // The bits from `token` on. The shift gives 0 for 32 bits or more.
-    const auto from = [&](int token) { return __funnelshift_lc(0, ~0U, max(token - key, 0)); };
-    warp.for_each_score([&](int lower, int i, float& score) {
-      const unsigned visible = unmasked & from(spans[lower].start) & ~from(spans[lower].end);
-      score = (visible >> lane_key & 1U << i) != 0 ? score : minus_infinity();
-    });
-  };
   for (int first = block.start, stage = 0; first < block.end; first += Tile::tokens, stage ^= 1) {
     wait_for_copies<1>();
     __syncthreads();
@@ -232,36 +137,17 @@ __global__ void __launch_bounds__(AttentionTile::threads, head_size <= 32 && !ha
       }
       const unsigned unmasked = __ballot_sync(
           whole_warp, arguments.key_mask == nullptr || masks[stage][row + lane_index()] != 0);
-      warp.score(keys(stage) + row * stride);
-      if constexpr (has_bias) {
-        add_bias(key);
-      }
-      if (!has_one_sequence || unmasked != ~0U || key < own.start || key + Warp::step > own.end) {
-        hide_other_keys(key, unmasked);
-      }
-      warp.weigh(has_bias ? log2_e : arguments.scale * log2_e);
-      warp.mix(values(stage) + row * stride);
+      warp.score(softmax.scores, keys(stage) + row * stride);
+      softmax.weigh(key, {unmasked});
+      Warp::mix(softmax.mixed, softmax.weights, values(stage) + row * stride);
     }
     if (first + 2 * Tile::tokens < block.end) {
       __syncthreads();
     }
     start_stage(stage, first + 2 * Tile::tokens);
   }
-
-  // The results pass through the warp's own queries, so that each lane can write 16 bytes.
-  __syncwarp();
-  warp.store_results(warp_tile);
-  __syncwarp();
-  constexpr int pieces = Tile::padded(head_size) / 8;
-#pragma unroll
-  for (int i = 0; i < 16 * pieces; i += warp_size) {
-    const int row = (i + lane_index()) / pieces;
-    const int channel = (i + lane_index()) % pieces * 8;
-    store_bits(arguments.output + offset_of(warp_query + row, heads.query_heads * head_size,
-                                            head * head_size + channel),
-               *reinterpret_cast<const uint4*>(warp_tile + row * stride + channel),
-               warp_query + row < heads.rows && channel < head_size);
-  }
+  softmax.store(head_size,
+                [&](int row, int octet) { return warp_tile + row * stride + octet * 8; });
 }
 
 }  // namespace shapelane::kernels

@@ -71,9 +71,9 @@ __device__ inline float2 load_from_block(const float2* address, int block) {
   return value;
 }
 
-/// Starts to copy the box of x that begins at column `k` of `row`.
-__device__ inline void copy_x_box(unsigned to, const TensorMap& map, int k, int row,
-                                  Barrier& arrival) {
+/// Starts to copy the box of a matrix that begins at column `k` of `row`.
+__device__ inline void copy_box(unsigned to, const TensorMap& map, int k, int row,
+                                Barrier& arrival) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
       "[%0], [%1, {%2, %3}], [%4];" ::"r"(to),
@@ -90,6 +90,13 @@ __device__ inline void copy_weight_box(unsigned to, const TensorMap& map, int k,
       "[%0], [%1, {%2, 0, 0, 0, %3}], [%4];" ::"r"(to),
       "l"(&map), "r"(k), "r"(row / 32), "r"(shared_address(&arrival))
       : "memory");
+}
+
+/// The block's dynamic shared memory, from the first multiple of 1,024 bytes, as a swizzle
+/// requires.
+__device__ inline char* swizzled_memory() {
+  extern __shared__ uint4 memory[];
+  return reinterpret_cast<char*>(memory) + -shared_address(memory) % 1024;
 }
 
 /// The warpgroup that only starts copies gives its registers to the two that multiply.
@@ -117,10 +124,11 @@ __device__ void wait_for_products() {
 
 /// Keeps the compiler from moving a use of `sums` across this point, as it does not know when
 /// `wgmma` writes them.
-__device__ inline void pin_registers(float* sums) {
+template <int count>
+__device__ void pin_registers(float* sums) {
   // NVRTC 13.0 may not unroll a long range-based loop, and then keeps the sums in memory.
 #pragma unroll
-  for (int i = 0; i < 96; ++i) {
+  for (int i = 0; i < count; ++i) {
     asm volatile("" : "+f"(sums[i])::"memory");
   }
 }
@@ -143,6 +151,22 @@ __device__ inline void multiply_64x192(float* sums, unsigned long long x,
       "%96, %97, 1, 1, 1, 0, 0;"
       : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48), SUMS_16(64), SUMS_16(80)
       : "l"(x), "l"(weight));
+}
+
+/// The same for 64x16 in the layout of `multiply_16x8`, and 64x16 in shared memory. If
+/// `is_transposed`, that memory holds 16x64. Unless `adds`, the product replaces the sums.
+template <bool is_transposed>
+__device__ void multiply_64x64(float* sums, const unsigned (&a)[4], unsigned long long b,
+                               bool adds = true) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;"
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {"
+      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, "
+      "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+      "{%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
+      : SUMS_16(0), SUMS_16(16)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}),
+        "n"(int{is_transposed}));
 }
 
 #undef SUMS_16

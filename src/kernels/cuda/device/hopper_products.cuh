@@ -15,8 +15,7 @@ struct Ring {
   static constexpr int weight_offset = Tile::rows * row_bytes;
 
   __device__ static unsigned address_of(int slice) {
-    extern __shared__ uint4 ring[];
-    return (shared_address(ring) + 1023) / 1024 * 1024 + slice % Tile::stages * Tile::stage_bytes;
+    return shared_address(swizzled_memory()) + slice % Tile::stages * Tile::stage_bytes;
   }
 
   /// `warpgroups` is the number that read each slice.
@@ -34,7 +33,7 @@ struct Ring {
       Barrier& arrival = filled[slice % Tile::stages];
       emptied[slice % Tile::stages].wait(slice / Tile::stages - 1);
       arrival.arrive_expecting(Tile::stage_bytes);
-      copy_x_box(address_of(slice), x, k, first_row, arrival);
+      copy_box(address_of(slice), x, k, first_row, arrival);
 #pragma unroll
       for (int row = 0; row < Tile::columns; row += Tile::part_columns) {
         copy_weight_box(address_of(slice) + weight_offset + row * row_bytes, weight, k,
@@ -49,8 +48,8 @@ struct Ring {
   template <int row_step, int column_step, class Callback>
   __device__ void multiply(float* first, float* second, int first_slice, int slices, int first_row,
                            const Callback& on_last_slice) {
-    pin_registers(first);
-    pin_registers(second);
+    pin_registers<96>(first);
+    pin_registers<96>(second);
     // A loop that could run no times would make ptxas copy the sums, and serialize the products.
     int slice = first_slice;
 #pragma unroll 1
@@ -75,8 +74,8 @@ struct Ring {
     on_last_slice();
     wait_for_products<0>();
     release(slice - 1);
-    pin_registers(first);
-    pin_registers(second);
+    pin_registers<96>(first);
+    pin_registers<96>(second);
   }
 
   __device__ void release(int slice) {
