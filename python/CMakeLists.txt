@@ -1,11 +1,11 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(shapelane_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
-target_link_libraries(shapelane_python PRIVATE shapelane shapelane_support)
+target_link_libraries(shapelane_python PRIVATE shapelane shapelane_support Python::NumPy)
 target_compile_options(nanobind-static PRIVATE -w)
 # GCC 12 takes an empty std::optional<std::vector> in nanobind's setters for uninitialised memory.
 target_compile_options(shapelane_python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -267,6 +267,28 @@ def test_any_layout_of_an_array_is_read(load, x):
         assert_array_equal(answer[0], -np.asarray(x, np.float32), strict=True)
 
 
+@pytest.mark.parametrize("kind", [np.int64, np.longlong])
+def test_either_name_of_an_integer_type_is_read(load, kind):
+    session = load("add_int64")
+    feed = {each.name: np.array([1, 2**40], kind) for each in session.get_inputs()}
+    (total,) = session.run(None, feed)
+    assert_array_equal(total, np.array([2, 2**41], np.int64), strict=True)
+
+
+def test_map_copies_feeds_of_any_size_from_one_reused_array(load):
+    memory = np.empty(50_000, np.float32)
+    sizes = np.random.default_rng(0).choice([0, 1, 7, 3000, 8192, len(memory)], 300)
+
+    def feeds():
+        for number, size in enumerate(sizes):
+            memory[:size] = number
+            yield {"x": memory[None, :size]}
+
+    answers = list(load("negate").map(None, feeds()))
+    for number, (size, (y,)) in enumerate(zip(sizes, answers, strict=True)):
+        assert_array_equal(y, np.full((1, size), -number, np.float32), strict=True)
+
+
 def test_scalars_are_arrays_without_axes(load):
     for gain in [2, np.float32(2), np.array(2, np.float32)]:
         _, total = load("scalars").run(None, {"x": X[0], "gain": gain})

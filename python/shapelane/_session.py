@@ -243,7 +243,7 @@ class Session:
     ) -> Generator[Any, None, None]:
         """Yields each feed's outputs, in order. This is the fastest way to run many requests.
 
-        The generator reads ahead by at most `ahead` feeds, and by about 512 MiB of inputs and
+        The generator reads ahead by at most `ahead` feeds, and by about 256 MiB of inputs and
         outputs. A bad feed raises its `Error` when its turn comes. With `return_errors`, the error
         is yielded instead. `copy` is as for `submit`. Closing the generator cancels the requests
         that have not started.

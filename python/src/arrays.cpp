@@ -8,9 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstddef>
+#include <utility>
 
 #include <shapelane/error.hpp>
+
+#include "numpy_arrays.hpp"
 
 namespace shapelane::python {
 namespace {
@@ -26,7 +28,6 @@ struct Element {
   std::uint8_t bits;
 
   nb::dlpack::dtype dtype() const { return {static_cast<std::uint8_t>(code), bits, 1}; }
-  bool is_in_numpy() const { return code != Code::Bfloat && code <= Code::Bool; }
 };
 
 constexpr auto elements = std::to_array<Element>({
@@ -74,94 +75,31 @@ DataType type_of(const Array& array) {
 }
 
 template <class Array>
-std::optional<Array> open(nb::handle source) {
+std::optional<Tensor> view(nb::handle source) {
   Array array;
   if (!nb::try_cast(source, array, /*convert=*/false) || type_of(array) == DataType::undefined) {
     return std::nullopt;
   }
-  return array;
-}
-
-/// Makes a tensor with the array's type, shape and device, whose elements are at `data`.
-template <class Array>
-Tensor tensor_like(const Array& array, const void* data, std::shared_ptr<const void> owner) {
   const bool on_gpu = array.device_type() == nb::device::cuda::value;
-  return Tensor::borrow(type_of(array), {array.shape_ptr(), array.shape_ptr() + array.ndim()}, data,
-                        on_gpu ? Device::cuda(array.device_id()) : Device{}, std::move(owner));
+  return Tensor::borrow(type_of(array), {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+                        array.data(), on_gpu ? Device::cuda(array.device_id()) : Device{},
+                        defer_release(std::make_shared<Array>(array)));
 }
 
-template <class Array>
-std::optional<Tensor> view(nb::handle source) {
-  const std::optional<Array> array = open<Array>(source);
-  if (!array) {
-    return std::nullopt;
+Tensor to_input(nb::handle name, nb::handle value, nb::handle converter, InputCopier* copier) {
+  if (const DataType type = numpy_type_of(value); type != DataType::undefined) {
+    const std::span<const std::byte> bytes = numpy_bytes(value);
+    return copier != nullptr
+               ? copier->copy(type, numpy_shape(value), bytes)
+               : Tensor::borrow(type, numpy_shape(value), bytes.data(), {},
+                                defer_release(std::make_shared<nb::object>(nb::borrow(value))));
   }
-  return tensor_like(*array, array->data(), defer_release(std::make_shared<Array>(*array)));
-}
-
-struct PlainInput {
-  std::string name;
-  Readable array;
-};
-
-void add_views(std::vector<PlainInput> inputs, Tensors& request) {
-  const auto held = std::make_shared<std::vector<PlainInput>>(std::move(inputs));
-  const std::shared_ptr<const void> owner = defer_release(held);
-  for (auto& [name, array] : *held) {
-    request.emplace(std::move(name), tensor_like(array, array.data(), owner));
-  }
-}
-
-/// Copies all the inputs into one allocation, because allocations dominate a small request's cost.
-void add_copies(std::vector<PlainInput> inputs, Tensors& request) {
-  using Cell = std::max_align_t;
-  const auto cells_for = [](const Readable& array) { return array.nbytes() / sizeof(Cell) + 1; };
-  std::size_t cells = 0;
-  for (const PlainInput& input : inputs) {
-    cells += cells_for(input.array);
-  }
-  const std::shared_ptr<Cell[]> block = std::make_shared_for_overwrite<Cell[]>(cells);
-  Cell* place = block.get();
-  for (auto& [name, array] : inputs) {
-    std::copy_n(static_cast<const std::byte*>(array.data()), array.nbytes(),
-                reinterpret_cast<std::byte*>(place));
-    request.emplace(std::move(name), tensor_like(array, place, block));
-    place += cells_for(array);
-  }
-}
-
-Tensor convert(nb::handle name, nb::handle value, nb::handle converter, bool copy) {
   auto tensor = nb::cast<Tensor>(call(converter.attr("to_input"), name, value));
-  if (!copy || tensor.device() != Device{} || tensor.type() == DataType::string) {
+  if (copier == nullptr || tensor.device() != Device{} || tensor.type() == DataType::string) {
     return tensor;
   }
-  Tensor copied(tensor.type(), tensor.shape());
-  std::copy_n(static_cast<const std::byte*>(tensor.data()), tensor.bytes(),
-              static_cast<std::byte*>(copied.data()));
-  return copied;
-}
-
-nb::capsule owner_of(const Tensor& tensor) {
-  return {new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
-}
-
-template <class Framework>
-nb::object to_array(const Tensor& tensor, const Element& element, nb::handle owner) {
-  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const bool on_host = tensor.device() == Device{};
-  return nb::ndarray<Framework>(const_cast<void*>(tensor.data()), shape.size(), shape.data(), owner,
-                                nullptr, element.dtype(),
-                                on_host ? nb::device::cpu::value : nb::device::cuda::value,
-                                tensor.device().index)
-      .cast();
-}
-
-nb::object to_output(const Tensor& tensor, nb::handle converter) {
-  const Element* const element = element_of(tensor.type());
-  if (element != nullptr && element->is_in_numpy() && tensor.device() == Device{}) {
-    return to_array<nb::numpy>(tensor, *element, owner_of(tensor));
-  }
-  return call(converter.attr("to_output"), nb::cast(tensor, nb::rv_policy::copy));
+  return copier->copy(tensor.type(), tensor.shape(),
+                      {static_cast<const std::byte*>(tensor.data()), tensor.bytes()});
 }
 
 Tensor from_texts(Shape shape, const std::vector<nb::bytes>& texts) {
@@ -201,32 +139,53 @@ nb::object to_dlpack(const Tensor& tensor, nb::handle owner) {
   if (element == nullptr) {
     throw nb::buffer_error("DLPack has no such element type");
   }
-  return to_array<nb::array_api>(tensor, *element, nb::make_tuple(owner, owner_of(tensor)));
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const bool on_host = tensor.device() == Device{};
+  return nb::ndarray<nb::array_api>(
+             const_cast<void*>(tensor.data()), shape.size(), shape.data(),
+             nb::make_tuple(owner, owner_of(tensor)), nullptr, element->dtype(),
+             on_host ? nb::device::cpu::value : nb::device::cuda::value, tensor.device().index)
+      .cast();
 }
 
 }  // namespace
 
-Tensors to_request(nb::handle feed, nb::handle converter, bool copy) {
+Tensor InputCopier::copy(DataType type, Shape shape, std::span<const std::byte> bytes) {
+  const std::size_t cells = bytes.size() / sizeof(Cell) + 1;
+  const auto copy_to = [&](Cell* place, const std::shared_ptr<Cell[]>& block) {
+    std::ranges::copy(bytes, reinterpret_cast<std::byte*>(place));
+    return Tensor::borrow(type, std::move(shape), place, {}, block);
+  };
+  const std::size_t block_cells = block_bytes_ / sizeof(Cell);
+  if (4 * cells > block_cells) {
+    const auto own = std::make_shared_for_overwrite<Cell[]>(cells);
+    return copy_to(own.get(), own);
+  }
+  if (cells > unused_.size()) {
+    block_ = std::make_shared_for_overwrite<Cell[]>(block_cells);
+    unused_ = {block_.get(), block_cells};
+  }
+  return copy_to(std::exchange(unused_, unused_.subspan(cells)).data(), block_);
+}
+
+Tensors to_request(nb::handle feed, nb::handle converter, InputCopier* copier) {
   const auto inputs = nb::borrow<nb::dict>(
       nb::isinstance<nb::dict>(feed) ? nb::borrow(feed) : call(converter.attr("to_dict"), feed));
   Tensors request;
-  std::vector<PlainInput> plain;
-  plain.reserve(inputs.size());
   for (const auto& [key, value] : inputs) {
     std::string_view name;
     if (!nb::try_cast(key, name)) {
       throw Error(ErrorCode::bad_input,
                   std::string("a feed's keys are input names, not ") + nb::repr(key).c_str());
     }
-    const bool is_numpy = std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray";
-    if (std::optional<Readable> array = is_numpy ? open<Readable>(value) : std::nullopt) {
-      plain.push_back({std::string(name), std::move(*array)});
-    } else {
-      request.emplace(name, convert(key, value, converter, copy));
-    }
+    request.emplace(name, to_input(key, value, converter, copier));
   }
-  (copy ? add_copies : add_views)(std::move(plain), request);
   return request;
+}
+
+nb::object to_output(Tensor tensor, nb::handle converter) {
+  return fits_numpy(tensor) ? to_numpy(std::move(tensor))
+                            : call(converter.attr("to_output"), nb::cast(std::move(tensor)));
 }
 
 nb::list to_output_list(const Tensors& outputs, const std::vector<std::string>& names,
@@ -239,6 +198,7 @@ nb::list to_output_list(const Tensors& outputs, const std::vector<std::string>& 
 }
 
 void bind_tensor(nb::module_& module) {
+  import_numpy();
   nb::class_<Tensor>(module, "Tensor")
       .def_static("view",
                   [](nb::handle source, bool writable) {

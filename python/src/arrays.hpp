@@ -2,6 +2,8 @@
 // else goes through `converter`, which is a `shapelane._arrays.ArrayConverter`.
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,11 +13,32 @@
 
 namespace shapelane::python {
 
-/// Converts a dict of input arrays to tensors, which share the arrays' memory. If `copy` is true,
-/// arrays in host memory are copied instead.
-Tensors to_request(nb::handle feed, nb::handle converter, bool copy);
+/// Copies inputs into blocks of memory that their tensors share. A block for many small inputs is
+/// much cheaper than one for each, which a worker would free while this thread allocates. Not
+/// thread-safe.
+class InputCopier {
+ public:
+  /// An input that would take over a quarter of `block_bytes` gets a block of its own.
+  explicit InputCopier(std::size_t block_bytes = 0) : block_bytes_(block_bytes) {}
 
-/// Returns the outputs in the order of `names`, as arrays that share the tensors' memory.
+  Tensor copy(DataType type, Shape shape, std::span<const std::byte> bytes);
+
+ private:
+  using Cell = std::max_align_t;
+
+  std::size_t block_bytes_;
+  std::shared_ptr<Cell[]> block_;
+  std::span<Cell> unused_;
+};
+
+/// Converts a dict of input arrays to tensors, which share the arrays' memory. If there is a
+/// `copier`, arrays in host memory are copied instead.
+Tensors to_request(nb::handle feed, nb::handle converter, InputCopier* copier = nullptr);
+
+/// Returns an array that shares the tensor's memory.
+nb::object to_output(Tensor tensor, nb::handle converter);
+
+/// Returns such arrays for the outputs, in the order of `names`.
 nb::list to_output_list(const Tensors& outputs, const std::vector<std::string>& names,
                         nb::handle converter);
 

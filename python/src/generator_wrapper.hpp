@@ -25,7 +25,7 @@ class TokenQueue {
 
   /// Waits for a token or for `end`, and then removes and returns all the queued tokens. The result
   /// is empty only after `end`. The caller must hold the GIL, which is released during the wait.
-  /// Throws on Ctrl-C, and in a forked child.
+  /// Throws on Ctrl-C, and in a forked child. Only one thread may take at a time.
   std::vector<std::int64_t> take() const;
 
  private:

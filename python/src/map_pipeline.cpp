@@ -5,31 +5,34 @@
 
 #include <shapelane/error.hpp>
 
-#include "arrays.hpp"
 #include "tensor/elements.hpp"
 
 namespace shapelane::python {
 namespace {
 
-/// The read-ahead limit, for inputs and their predicted outputs together.
-constexpr double max_bytes = 512 << 20;
+/// The read-ahead limit, for inputs and their predicted outputs together. A slow consumer lets
+/// that many outputs pile up. Even in half-empty blocks, they then stay under the amount of pinned
+/// memory at which a CUDA session starts to copy its outputs.
+constexpr double max_bytes = 256 << 20;
 /// The read-ahead limit until the first request has shown how large the outputs are.
 constexpr std::size_t max_initial_requests = 16;
 
+constexpr std::size_t copy_block_bytes = 32 << 10;
 constexpr std::size_t max_group_size = 128;
 /// While outputs are ready, more feeds are read only below this load, so that they form a group.
 constexpr double refill_load = 1 - 1.0 / 64;
 /// A group is submitted after this time, so that a slow iterator does not delay earlier feeds.
 constexpr Seconds max_read_time(0.001);
 
-/// The size of the tensors in bytes, plus 1 so that it is safe to divide by.
-std::size_t weight_of(const Tensors& tensors) { return 1 + bytes_of(tensors); }
-
 }  // namespace
 
 MapPipeline::MapPipeline(SessionWrapper& wrapper, RunOptions options, std::size_t max_requests,
                          bool copy)
-    : wrapper_(wrapper), options_(std::move(options)), max_requests_(max_requests), copy_(copy) {}
+    : wrapper_(wrapper),
+      options_(std::move(options)),
+      max_requests_(max_requests),
+      copy_(copy),
+      copier_(copy_block_bytes) {}
 
 nb::object MapPipeline::next(nb::handle feeds, nb::handle converter) {
   if (wrapper_.is_inherited()) {
@@ -38,10 +41,11 @@ nb::object MapPipeline::next(nb::handle feeds, nb::handle converter) {
     exhausted_ = true;
     early_error_ = std::make_exception_ptr(error_after_fork());
   }
-  const auto must_wait = [&] {
-    return entries_.empty() ||
-           (entries_.front().pending && !entries_.front().pending->wait_for(Seconds(0)));
+  const auto is_ready = [&](Seconds time) {
+    const Entry& first = entries_.front();
+    return !first.results || first.results->wait_for(first.index, time);
   };
+  const auto must_wait = [&] { return entries_.empty() || !is_ready(Seconds(0)); };
   if (!exhausted_ && load() <= refill_load) {
     read_group(feeds, converter);
   }
@@ -51,20 +55,23 @@ nb::object MapPipeline::next(nb::handle feeds, nb::handle converter) {
   if (entries_.empty()) {
     return nb::none();
   }
-  if (entries_.front().pending) {
-    wait(*entries_.front().pending);
+  if (must_wait()) {
+    wait_interruptibly(is_ready);
   }
   const Entry entry = std::move(entries_.front());
   entries_.pop_front();
   bytes_ -= entry.bytes;
   run_deferred_work();
-  if (!entry.pending) {
+  if (!entry.results) {
     std::rethrow_exception(entry.feed_error);
   }
-  const Tensors outputs = entry.pending->get();
+  nb::list arrays;
+  for (Tensor& output : entry.results->outputs(entry.index)) {
+    arrays.append(to_output(std::move(output), converter));
+  }
   input_bytes_seen_ += static_cast<double>(entry.bytes);
-  output_bytes_seen_ += static_cast<double>(weight_of(outputs));
-  return to_output_list(outputs, options_.outputs, converter);
+  output_bytes_seen_ += static_cast<double>(entry.results->output_bytes(entry.index));
+  return arrays;
 }
 
 void MapPipeline::finish() const {
@@ -74,11 +81,12 @@ void MapPipeline::finish() const {
 }
 
 void MapPipeline::cancel_remaining() {
-  for (const Entry& entry : std::exchange(entries_, {})) {
-    if (entry.pending && !wrapper_.is_inherited()) {
-      entry.pending->cancel();
+  for (const std::weak_ptr<InFlight::Group>& each : std::exchange(groups_, {})) {
+    if (const auto group = each.lock(); group && !wrapper_.is_inherited()) {
+      std::ranges::for_each(group->unfinished(), &Pending::cancel);
     }
   }
+  entries_.clear();
   run_deferred_work();
 }
 
@@ -105,13 +113,18 @@ void MapPipeline::read_group(nb::handle feeds, nb::handle converter) {
     return;
   }
   try {
-    std::size_t place = first;
-    for (Pending& pending : wrapper_.submit_all(std::move(group), options_)) {
-      while (entries_[place].feed_error) {
-        ++place;
+    const auto results = std::make_shared<GroupResults>(group.size(), options_.outputs);
+    for (std::size_t place = first, index = 0; place < entries_.size(); ++place) {
+      if (!entries_[place].feed_error) {
+        entries_[place].results = results;
+        entries_[place].index = index++;
       }
-      entries_[place++].pending = std::move(pending);
     }
+    while (!groups_.empty() && groups_.front().expired()) {
+      groups_.pop_front();
+    }
+    groups_.push_back(wrapper_.submit_all(std::move(group), options_,
+                                          std::bind_front(&GroupResults::store, results)));
   } catch (const Error&) {
     // The session has closed. The outputs of earlier requests are returned before this error.
     entries_.resize(first);
@@ -138,8 +151,9 @@ std::optional<Tensors> MapPipeline::read_one(nb::handle feeds, nb::handle conver
     return std::nullopt;
   }
   try {
-    Tensors request = to_request(feed, converter, copy_);
-    bytes_ += entries_.emplace_back(Entry{.bytes = weight_of(request)}).bytes;
+    Tensors request = to_request(feed, converter, copy_ ? &copier_ : nullptr);
+    // The extra byte makes the sum safe to divide by.
+    bytes_ += entries_.emplace_back(Entry{.bytes = 1 + bytes_of(request)}).bytes;
     return request;
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) {

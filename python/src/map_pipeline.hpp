@@ -4,6 +4,8 @@
 #include <exception>
 #include <optional>
 
+#include "arrays.hpp"
+#include "group_results.hpp"
 #include "session_wrapper.hpp"
 
 namespace shapelane::python {
@@ -35,9 +37,11 @@ class MapPipeline {
   void cancel_remaining();
 
  private:
-  /// A feed that has been read: its submitted request, or the error from converting it.
+  /// A feed that has been read: where its request's result will be, or the error from converting
+  /// it.
   struct Entry {
-    std::optional<Pending> pending;
+    std::shared_ptr<GroupResults> results;
+    std::size_t index{};
     std::exception_ptr feed_error;
     std::size_t bytes{};
   };
@@ -52,7 +56,9 @@ class MapPipeline {
   RunOptions options_;
   std::size_t max_requests_;
   bool copy_;
+  InputCopier copier_;
   std::deque<Entry> entries_;
+  std::deque<std::weak_ptr<InFlight::Group>> groups_;  ///< For cancelling their requests.
   std::size_t bytes_{};
   /// The input and output bytes of the requests so far. Their ratio predicts the size of outputs.
   double input_bytes_seen_{};

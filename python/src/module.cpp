@@ -212,7 +212,8 @@ void bind_requests(nb::module_& module) {
            "stream"_a.none());
   nb::class_<Request>(module, "Request")
       .def(nb::new_([](nb::handle feed, nb::handle converter, bool copy) {
-             return Request{to_request(feed, converter, copy)};
+             InputCopier copier;
+             return Request{to_request(feed, converter, copy ? &copier : nullptr)};
            }),
            "feed"_a.none(), "converter"_a, "copy"_a);
   nb::class_<Pending>(module, "Pending")
@@ -255,7 +256,7 @@ void bind_session(nb::module_& module) {
           [](SessionWrapper& wrapper, nb::handle feed, const RunOptions& options,
              const std::vector<std::string>& names, nb::handle converter) {
             run_deferred_work();
-            const Tensors outputs = wrapper.run(to_request(feed, converter, false), options);
+            const Tensors outputs = wrapper.run(to_request(feed, converter), options);
             run_deferred_work();
             return to_output_list(outputs, names, converter);
           },

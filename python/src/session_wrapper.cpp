@@ -83,18 +83,17 @@ Pending SessionWrapper::submit(const Tensors& inputs, const RunOptions& options)
   require_open();
   return without_gil([&](const Session& session) {
     Pending pending = session.submit(inputs, options);
-    in_flight_.track({&pending, 1});
+    in_flight_.track({pending});
     return pending;
   });
 }
 
-std::vector<Pending> SessionWrapper::submit_all(std::vector<Tensors> requests,
-                                                const RunOptions& options) {
+std::weak_ptr<InFlight::Group> SessionWrapper::submit_all(std::vector<Tensors> requests,
+                                                          const RunOptions& options,
+                                                          InFlight::Receiver receive) {
   require_open();
   return without_gil([&](const Session& session) {
-    std::vector<Pending> all = session.submit_all(std::move(requests), options);
-    in_flight_.track(all);
-    return all;
+    return in_flight_.track(session.submit_all(std::move(requests), options), std::move(receive));
   });
 }
 

@@ -13,8 +13,8 @@ namespace shapelane {
 
 /// Compares a device's outputs with the CPU's reference outputs, and decides whether they agree
 /// within the tolerance. An error is relative to the largest magnitude in the reference tensor, or
-/// to that output's typical magnitude if that is larger. Outputs that are not floating point must
-/// match exactly.
+/// to that output's typical magnitude if that is larger. Mask constants such as -1e9 are left out
+/// of both. Outputs that are not floating point must match exactly.
 class OutputComparator {
  public:
   /// Without `tolerance`, the default follows the device's `precision` or the output's type,

@@ -24,7 +24,8 @@ bool sets_shape(const ir::Node& node, std::size_t input);
 /// Classifies a model's nodes into compute nodes and nodes that only do arithmetic on shapes and
 /// constants. A compute node's result may differ between two requests of the same shapes: the node
 /// is random, has subgraphs (control flow), or depends on such a node or on the elements of a
-/// request. The inputs of subgraphs and local functions count as a request's.
+/// request. The inputs of subgraphs and local functions count as a request's. `Shape` and `Size`
+/// are never compute nodes.
 class Dataflow {
  public:
   /// `model` must outlive this.

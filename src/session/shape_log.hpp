@@ -18,7 +18,8 @@ class ShapeLog {
   ShapeLog(const std::filesystem::path& file, const Model& model, Diagnostics& diagnostics);
   ~ShapeLog();
 
-  /// Throws unless `file` can be created, or is a writable shape log for the same inputs.
+  /// Throws unless `file` is in an existing folder, and is absent, empty, or a shape log for the
+  /// same inputs.
   static void check(const std::filesystem::path& file, const Model& model);
 
   void count(const Request& request);

@@ -26,7 +26,7 @@ class PinnedPool {
   Tensor allocate(DataType type, Shape shape) const;
 
   /// Pins memory now, so that up to `count` blocks of `bytes` can later be acquired without
-  /// waiting.
+  /// waiting. It stops early once `allows_output_views` would be false.
   void reserve(std::size_t bytes, std::size_t count) const;
 
   /// True if `address` lies in a block that is in use.
