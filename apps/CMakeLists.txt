@@ -35,6 +35,8 @@ target_include_directories(shapelane_process PUBLIC .)
 target_link_libraries(shapelane_process PUBLIC shapelane_support PRIVATE BoostHeaders::headers)
 # Starting a process is never hot, and Boost.Process is slow to optimise.
 target_compile_options(shapelane_process PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O0>)
+# GCC warns of Asio's fences, which ThreadSanitizer ignores.
+target_compile_options(shapelane_process PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 add_subdirectory(devices)
 add_subdirectory(quantize)

@@ -33,3 +33,4 @@ foreach(name IN ITEMS baseline bench cli console devices io python quantize requ
 endforeach()
 shapelane_unite(fake_cuda)
 shapelane_unite(fake_cuda_tests)
+shapelane_unite(races_tests)

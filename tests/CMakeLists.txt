@@ -34,9 +34,10 @@ target_link_libraries(shapelane_tests PRIVATE shapelane_objects shapelane_tune t
 add_test(NAME unit COMMAND shapelane_tests)
 
 # Apart, so that ThreadSanitizer's build needs no other test.
-add_executable(races_tests races/races_test.cpp races/state_test.cpp races/streams_test.cpp)
+add_executable(races_tests
+  races/programs_test.cpp races/races_test.cpp races/state_test.cpp races/streams_test.cpp)
 target_compile_definitions(races_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-target_link_libraries(races_tests PRIVATE shapelane_objects test_helpers)
+target_link_libraries(races_tests PRIVATE shapelane_objects shapelane_process test_helpers)
 add_test(NAME races COMMAND races_tests)
 
 add_subdirectory(fake_cuda)

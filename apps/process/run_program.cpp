@@ -19,6 +19,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <mutex>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -89,6 +90,9 @@ int status_of(const bp::child& child) {
 
 #endif
 
+/// `bp::limit_handles` is a global object that each launch writes to, so launches must take turns.
+std::mutex launching;
+
 template <class... Properties>
 bp::child start(const fs::path& program, const std::vector<std::string>& arguments,
                 Properties&&... properties) {
@@ -97,6 +101,7 @@ bp::child start(const fs::path& program, const std::vector<std::string>& argumen
     fail(ErrorCode::failed, fmt::format("cannot start {}: it is not on PATH", quote_path(program)));
   }
   std::error_code error;
+  const std::lock_guard lock(launching);
   bp::child child = launch(file, arguments, std::forward<Properties>(properties)..., error);
   if (error) {
     fail(ErrorCode::failed,
