@@ -525,7 +525,16 @@ void replace_bindings(OrtApi& api) {
   };
   api.RunWithBinding = [](OrtSession* session, const OrtRunOptions* options,
                           const OrtIoBinding* binding) noexcept {
-    return guarded([&] { execute(session, options, run_of(binding)); });
+    return guarded([&] {
+      Run& run = run_of(binding);
+      const auto is_on_host = [](const auto& input) { return !is_on_device(input.second); };
+      if (!cuda_sessions.at(session).options.provider.stream &&
+          std::ranges::any_of(run.inputs, is_on_host)) {
+        violation(Status::invalid_value,
+                  "a host input was bound, and its copy may be on another stream than the run");
+      }
+      execute(session, options, run);
+    });
   };
   api.GetBoundOutputValues = [](const OrtIoBinding* binding, OrtAllocator* allocator,
                                 OrtValue*** values, std::size_t* count) noexcept {

@@ -161,7 +161,27 @@ void Worker::load(bool on_our_stream, const SharedWeights* weights) {
                                    original.custom_op_libraries, original.trace_file,
                                    original.traces_written};
   session_.emplace(rewritten, context_.graph.to_model(), std::move(options));
+  inputs_read_on_host_ = session_->inputs_read_on_host();
   one_at_a_time_ = on_our_stream;
+}
+
+/// Points the request at device copies of its host inputs, and returns the copies.
+///
+/// A run with device outputs needs an IoBinding. ONNX Runtime copies a bound host input on one of
+/// its own streams without waiting, and a concurrent run may take that stream first. Its remedy,
+/// `SynchronizeInputs`, waits for the whole device, which would break other workers' captures.
+std::vector<Tensor> Worker::upload_inputs(Request& request) const {
+  std::vector<Tensor> copies(request.inputs.size());
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    const Tensor* const input = request.inputs[i];
+    if (input != nullptr && input->device() == Device{} && !inputs_read_on_host_[i]) {
+      copies[i] = streams_.allocate(input->type(), input->shape());
+      streams_.copy(copies[i].data(), input->data(), input->bytes());
+      request.inputs[i] = &copies[i];
+    }
+  }
+  streams_.synchronize();
+  return copies;
 }
 
 /// ONNX Runtime writes device outputs to its arena, and they are then copied out. They cannot stay
@@ -175,6 +195,10 @@ std::vector<Tensor> Worker::run_plainly(const Request& request) {
     output.device = to_pinned ? Device::cuda(gpu_index()) : output.device;
     output.buffer = output.device == Device{} ? output.buffer : nullptr;
   }
+  const auto is_on_device = [](const Request::Output& output) { return output.device != Device{}; };
+  const std::vector<Tensor> uploads =
+      !one_at_a_time_ && std::ranges::any_of(inner.outputs, is_on_device) ? upload_inputs(inner)
+                                                                          : std::vector<Tensor>();
   std::vector<Tensor> outputs =
       must_wait(request) ? session_->run(inner) : session_->run(inner, without_waiting_);
   const std::vector<Tensor> computed = outputs;

@@ -76,6 +76,7 @@ class Worker {
   std::optional<std::vector<Tensor>> answer(const Request& request, bool lane_only);
   void load(bool on_our_stream, const SharedWeights* weights);
   std::vector<Tensor> run_plainly(const Request& request);
+  std::vector<Tensor> upload_inputs(Request& request) const;
   bool must_wait(const Request& request) const;
 
   WorkerContext context_;
@@ -84,6 +85,7 @@ class Worker {
   Streams streams_;
   Ort::RunOptions without_waiting_;
   std::optional<OrtSession> session_;
+  std::vector<bool> inputs_read_on_host_;
   std::optional<LaneCache> lanes_;
   /// True if the session runs on this worker's CUDA stream. Its graphs and its plain runs then
   /// share scratch memory and library handles, so `mutex_` must serialize the requests.
