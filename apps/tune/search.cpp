@@ -117,7 +117,7 @@ Search::Index Search::start_on(const Provider& provider) {
 
 std::size_t Search::hill_climb(std::size_t best, const Provider& provider) {
   if (trial_.is_deterministic) {
-    best = apply(kernel_steps(tune_options_, model_, provider), best);
+    best = apply(kernel_steps(tune_options_, model_, planner_, provider), best);
   }
   if (const CandidateConfig guess = planner_.first_guess(provider);
       guess.pack == 0 && (guess.merge || guess.bucket_count > 0)) {

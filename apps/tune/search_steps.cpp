@@ -67,7 +67,7 @@ Provider with_option(const Provider& provider, const std::string& key, const std
 }
 
 std::vector<SearchStep> kernel_steps(const TuneOptions& tune_options, const Model& model,
-                                     const Provider& provider) {
+                                     const Planner& planner, const Provider& provider) {
   const std::string& name = provider.name();
   const bool is_original = tune_options.given.original.empty();
   const bool allows_fp16 =
@@ -78,6 +78,13 @@ std::vector<SearchStep> kernel_steps(const TuneOptions& tune_options, const Mode
                         has_any_operator(model, {"MatMul"}) &&
                         has_any_operator(model, {"Softmax", "Erf", "LayerNormalization"});
   StepList list{provider};
+  if (allows_fp16 && name == "cuda") {
+    // Only automatic batching gives ragged rows, and the best setup so far may have turned it off.
+    list.steps.push_back({[&planner](CandidateConfig& config) {
+      config = planner.default_config(config.provider);
+      config.fp16 = true;
+    }});
+  }
   if (allows_fp16 &&
       (name == "cuda" || (name == "tensorrt" && !sets(provider, "trt_fp16_enable")))) {
     list.steps.push_back({[](CandidateConfig& config) { config.fp16 = true; }});

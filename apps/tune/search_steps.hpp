@@ -20,7 +20,7 @@ Provider with_option(const Provider& provider, const std::string& key, const std
 /// The steps that change which kernels run, and so may change the answers' last bits. The step that
 /// is most likely to help comes first.
 std::vector<SearchStep> kernel_steps(const TuneOptions& tune_options, const Model& model,
-                                     const Provider& provider);
+                                     const Planner& planner, const Provider& provider);
 
 /// The steps that pack requests into rows, and then change the length of those rows.
 std::vector<SearchStep> packing_steps(const Planner& planner);
