@@ -31,6 +31,7 @@ TEST_F(Float16, TextWithoutBatchingKeepsItsAnswersAndItsMasksInFloat32) {
     const Session session(model, options);
     expect_float32_answers(session, on_cpu_alone(model), {text_of(model, 9), text_of(model, 20)});
     EXPECT_THAT(session.report().precision, HasSubstr(" MatMul"));
+    EXPECT_THAT(session.report().notes, Contains(HasSubstr("not fused: outside ragged rows")));
     EXPECT_THAT(session.report().warnings, IsEmpty());
   }
 }

@@ -34,6 +34,14 @@ std::optional<ir::Model> fuse_and_note(const ir::Model& graph, ir::ConstantReade
                                        Diagnostics& diagnostics) {
   std::optional<passes::FusedGraph> fused = passes::fuse_transformer(graph, reader);
   if (!fused) {
+    const auto attends = [](const ir::Node& node) {
+      return node.op == "Softmax" || node.op.ends_with("Attention");
+    };
+    if (std::ranges::any_of(graph.graph.nodes, attends)) {
+      diagnostics.note(
+          "not fused: outside ragged rows, the fused operators need attention that has no mask, "
+          "bias or rotary positions");
+    }
     return std::nullopt;
   }
   for (std::size_t i = 0; i < std::min(fused->unfused.size(), max_unfused_notes); ++i) {
