@@ -82,11 +82,11 @@ demo: configure $(MODELS)/minilm/model.onnx ## Embed a few sentences with MiniLM
 	$(call compile,$(BUILD),similar_sentences runtime-cpu)
 	$(BUILD)/bin/similar_sentences $(MODELS)/minilm
 
-# Builds the targets $(3) without optimising, in the folder $(1) and with the CMake flags $(2). The
-# folder shares the main build's libraries, runtimes and test models.
+# Builds the targets $(3) for debugging, in the folder $(1) and with the CMake flags $(2). The folder
+# shares the main build's libraries, runtimes and test models.
 define debug_build
 	cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) $(SAME_DOWNLOADS) $(2) \
-	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-g1 $(DEBUG_OPTIMIZATION)'
 	$(call compile,$(1),$(3))
 	mkdir -p $(1)/lib
 	ln -sfn $(abspath $(BUILD))/lib/shapelane $(1)/lib/
@@ -112,7 +112,7 @@ test-wheel: wheel $(VENV)/test.stamp $(call models,minilm) ## Run MiniLM from th
 test-python-gpu: python $(TEST_MODELS) $(BUILD)/python-cuda ## Run the Python tests that need PyTorch and a GPU
 	PYTHONPATH=$(abspath $(BUILD))/python-cuda $(PYTHON) -m pytest tests/test_python_gpu.py --build=$(BUILD)
 
-# The presets that end in -check build without optimising. Their tests run through an emulator
+# The presets that end in -check optimise little or nothing. Their tests run through an emulator
 # where they need one.
 %-windows: export WINEPREFIX = $(abspath $(BUILD))/wine
 %-windows: export WINEDEBUG = -all
@@ -145,6 +145,9 @@ test-windows-arm64: $(VENV)/test.stamp $(VENV)/zig.stamp ## Build for Windows on
 # and then crash. That depends on the heap's layout, so it happens at random.
 sanitize: export ASAN_OPTIONS += intercept_tls_get_addr=0
 races: export TSAN_OPTIONS += intercept_tls_get_addr=0
+
+# With a sanitizer, this compiles as quickly as -O0, and the tests run sooner.
+sanitize races: DEBUG_OPTIMIZATION = -Og
 
 sanitize: runtimes $(TEST_MODELS) ## Run the unit tests under AddressSanitizer and UBSan
 	$(call debug_build,$(SANITIZED),-DSHAPELANE_SANITIZE=address$(comma)undefined,$(UNIT_TESTS))
