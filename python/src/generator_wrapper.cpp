@@ -80,7 +80,7 @@ Pending GeneratorWrapper::submit(const Tensors& inputs, StreamOptions options,
   const std::shared_ptr<Generator> generator = open_generator();
   const GilRelease released;
   Pending stream = generator->submit(inputs, std::move(options));
-  in_flight_.track({stream});
+  in_flight_.track({&stream, 1});
   if (tokens != nullptr) {
     stream.on_done([queue = *tokens](const Pending& /*ended*/) { queue.end(); });
   }

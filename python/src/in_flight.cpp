@@ -27,7 +27,7 @@ void InFlight::Group::end(std::size_t index, const Pending& ended) {
   }
 }
 
-std::weak_ptr<InFlight::Group> InFlight::track(const std::vector<Pending>& requests,
+std::weak_ptr<InFlight::Group> InFlight::track(std::span<const Pending> requests,
                                                Receiver receive) {
   if (requests.empty()) {
     return {};

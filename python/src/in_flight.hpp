@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include <shapelane/pending.hpp>
@@ -42,7 +43,7 @@ class InFlight {
   };
 
   /// Tracks the requests as one group, which expires when all of them have ended.
-  std::weak_ptr<Group> track(const std::vector<Pending>& requests, Receiver receive = {});
+  std::weak_ptr<Group> track(std::span<const Pending> requests, Receiver receive = {});
 
   /// Waits up to `time`, and returns true if every request has ended.
   bool wait_for(Seconds time);

@@ -83,7 +83,7 @@ Pending SessionWrapper::submit(const Tensors& inputs, const RunOptions& options)
   require_open();
   return without_gil([&](const Session& session) {
     Pending pending = session.submit(inputs, options);
-    in_flight_.track({pending});
+    in_flight_.track({&pending, 1});
     return pending;
   });
 }

@@ -9,6 +9,7 @@
 #include "graph/passes/passes.hpp"
 #include "graph/passes/to_float16.hpp"
 #include "model/rewrite.hpp"
+#include "providers/cuda/kernel_state.hpp"
 
 namespace shapelane::cuda {
 namespace {
@@ -34,10 +35,7 @@ std::optional<ir::Model> fuse_and_note(const ir::Model& graph, ir::ConstantReade
                                        Diagnostics& diagnostics) {
   std::optional<passes::FusedGraph> fused = passes::fuse_transformer(graph, reader);
   if (!fused) {
-    const auto attends = [](const ir::Node& node) {
-      return node.op == "Softmax" || node.op.ends_with("Attention");
-    };
-    if (std::ranges::any_of(graph.graph.nodes, attends)) {
+    if (has_ort_attention(graph.graph)) {
       diagnostics.note(
           "not fused: outside ragged rows, the fused operators need attention that has no mask, "
           "bias or rotary positions");

@@ -24,17 +24,19 @@ bool allocates_for_itself(const ir::Node* node) {
 }
 
 bool has_half_attention(const ir::Graph& graph) {
-  const auto attends = [](const ir::Node& node) {
-    return (node.op.ends_with("Attention") && node.domain != fused::domain) || node.op == "Softmax";
-  };
   const auto is_half = [](const ir::Constant& weight) {
     return is_float(weight.type) && bits_of(weight.type) == 16;
   };
-  return std::ranges::any_of(graph.nodes, attends) &&
-         std::ranges::any_of(graph.initializers, is_half);
+  return has_ort_attention(graph) && std::ranges::any_of(graph.initializers, is_half);
 }
 
 }  // namespace
+
+bool has_ort_attention(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return (node.op.ends_with("Attention") && node.domain != fused::domain) || node.op == "Softmax";
+  });
+}
 
 KernelState kernel_state_of(const OrtSessionConfig& config, std::string_view ort_version) {
   const ir::Model& model = config.model.impl().ir;

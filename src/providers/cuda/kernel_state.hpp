@@ -19,4 +19,7 @@ struct KernelState {
 /// Finds the state that the model's kernels keep in the given version of ONNX Runtime.
 KernelState kernel_state_of(const OrtSessionConfig& config, std::string_view ort_version);
 
+/// True if the graph has an attention operator or a softmax that ONNX Runtime's kernels would run.
+bool has_ort_attention(const ir::Graph& graph);
+
 }  // namespace shapelane::cuda
