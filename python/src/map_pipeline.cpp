@@ -87,6 +87,7 @@ void MapPipeline::cancel_remaining() {
     }
   }
   entries_.clear();
+  group_.clear();
   run_deferred_work();
 }
 
@@ -102,18 +103,19 @@ double MapPipeline::load() const {
 void MapPipeline::read_group(nb::handle feeds, nb::handle converter) {
   const auto end = std::chrono::steady_clock::now() + max_read_time;
   const std::size_t first = entries_.size();
-  std::vector<Tensors> group;
+  std::size_t size = 0;
   do {
     if (std::optional<Tensors> request = read_one(feeds, converter)) {
-      group.push_back(std::move(*request));
+      group_.resize(std::max(group_.size(), size + 1));
+      group_[size++] = std::move(*request);
     }
-  } while (!exhausted_ && load() < 1 && group.size() < max_group_size &&
+  } while (!exhausted_ && load() < 1 && size < max_group_size &&
            std::chrono::steady_clock::now() < end);
-  if (group.empty()) {
+  if (size == 0) {
     return;
   }
   try {
-    const auto results = std::make_shared<GroupResults>(group.size(), options_.outputs);
+    const auto results = std::make_shared<GroupResults>(size, options_.outputs);
     for (std::size_t place = first, index = 0; place < entries_.size(); ++place) {
       if (!entries_[place].feed_error) {
         entries_[place].results = results;
@@ -123,11 +125,12 @@ void MapPipeline::read_group(nb::handle feeds, nb::handle converter) {
     while (!groups_.empty() && groups_.front().expired()) {
       groups_.pop_front();
     }
-    groups_.push_back(wrapper_.submit_all(std::move(group), options_,
+    groups_.push_back(wrapper_.submit_all(std::span(group_).first(size), options_,
                                           std::bind_front(&GroupResults::store, results)));
   } catch (const Error&) {
     // The session has closed. The outputs of earlier requests are returned before this error.
     entries_.resize(first);
+    group_.clear();
     exhausted_ = true;
     early_error_ = std::current_exception();
   }

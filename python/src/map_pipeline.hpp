@@ -3,6 +3,7 @@
 #include <deque>
 #include <exception>
 #include <optional>
+#include <vector>
 
 #include "arrays.hpp"
 #include "group_results.hpp"
@@ -57,6 +58,9 @@ class MapPipeline {
   std::size_t max_requests_;
   bool copy_;
   InputCopier copier_;
+  /// The requests that are being read. Its elements are kept between groups, so that each is freed
+  /// only when it is replaced.
+  std::vector<Tensors> group_;
   std::deque<Entry> entries_;
   std::deque<std::weak_ptr<InFlight::Group>> groups_;  ///< For cancelling their requests.
   std::size_t bytes_{};

@@ -88,12 +88,13 @@ Pending SessionWrapper::submit(const Tensors& inputs, const RunOptions& options)
   });
 }
 
-std::weak_ptr<InFlight::Group> SessionWrapper::submit_all(std::vector<Tensors> requests,
+std::weak_ptr<InFlight::Group> SessionWrapper::submit_all(std::span<Tensors> requests,
                                                           const RunOptions& options,
                                                           InFlight::Receiver receive) {
   require_open();
   return without_gil([&](const Session& session) {
-    return in_flight_.track(session.submit_all(std::move(requests), options), std::move(receive));
+    return in_flight_.track(introspection::submit_and_recycle(session, requests, options),
+                            std::move(receive));
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <shapelane/error.hpp>
@@ -24,9 +25,10 @@ class SessionWrapper {
 
   Tensors run(const Tensors& inputs, const RunOptions& options);
   Pending submit(const Tensors& inputs, const RunOptions& options);
-  /// `receive` is given each request as it ends, without the GIL.
-  std::weak_ptr<InFlight::Group> submit_all(std::vector<Tensors> requests,
-                                            const RunOptions& options, InFlight::Receiver receive);
+  /// `receive` is given each request as it ends, without the GIL. `requests` is left as
+  /// `introspection::submit_and_recycle` leaves it.
+  std::weak_ptr<InFlight::Group> submit_all(std::span<Tensors> requests, const RunOptions& options,
+                                            InFlight::Receiver receive);
   /// Without `samples`, warms up from the profiles, and ignores `options`.
   void warm_up(const std::optional<std::vector<Tensors>>& samples, const RunOptions& options);
   Stream open_stream() const;

@@ -42,6 +42,11 @@ void DeferredFree::prefetch() const {
 #endif
 }
 
+Tensors DeferredFree::free_all_but_inputs() && {
+  const PendingPtr request = std::move(request_);
+  return request ? std::move(request->inputs) : Tensors();
+}
+
 void DeferredFreeList::push(std::vector<DeferredFree> batch) {
   if (!batch.empty()) {
     batches_.push_back(std::move(batch));
@@ -52,13 +57,29 @@ DeferredFree DeferredFreeList::pop() {
   if (batches_.empty()) {
     return {};
   }
+  DeferredFree blocks = remove_next();
+  if (!batches_.empty()) {
+    batches_.front().back().prefetch();
+  }
+  return blocks;
+}
+
+DeferredFreeList DeferredFreeList::take(std::size_t count) {
+  std::vector<DeferredFree> entries;
+  entries.reserve(batches_.empty() ? 0 : count);
+  while (entries.size() < count && !batches_.empty()) {
+    entries.push_back(remove_next());
+  }
+  DeferredFreeList taken;
+  taken.push(std::move(entries));
+  return taken;
+}
+
+DeferredFree DeferredFreeList::remove_next() {
   DeferredFree blocks = std::move(batches_.front().back());
   batches_.front().pop_back();
   if (batches_.front().empty()) {
     batches_.pop_front();
-  }
-  if (!batches_.empty()) {
-    batches_.front().back().prefetch();
   }
   return blocks;
 }

@@ -24,6 +24,9 @@ class DeferredFree {
   /// and freeing them would otherwise wait for one cache miss after another.
   void prefetch() const;
 
+  /// Frees the request except for the map of its inputs, whose tensors are empty, and returns that.
+  Tensors free_all_but_inputs() &&;
+
  private:
   PendingPtr request_;
   /// The request, its task, and the map nodes of its first inputs.
@@ -35,7 +38,8 @@ class DeferredFree {
 ///
 /// When a worker frees a block, glibc takes the arena lock of the thread that allocated the block,
 /// and the contention stops that thread from keeping a GPU busy. A thread that frees its own blocks
-/// takes no lock. The list never has more entries than the peak number of requests in flight.
+/// takes no lock, and gets them back from its cache if it allocates before it has freed many more.
+/// The list never has more entries than the peak number of requests in flight.
 class DeferredFreeList {
  public:
   void push(std::vector<DeferredFree> batch);
@@ -43,7 +47,12 @@ class DeferredFreeList {
   /// Returns an empty `DeferredFree` if the list is empty. It also prefetches the next entry.
   DeferredFree pop();
 
+  /// Moves the next `count` entries, or all if there are fewer, into a list of their own.
+  DeferredFreeList take(std::size_t count);
+
  private:
+  DeferredFree remove_next();
+
   /// No vector is empty. The oldest is emptied first.
   std::deque<std::vector<DeferredFree>> batches_;
 };

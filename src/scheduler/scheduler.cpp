@@ -98,8 +98,6 @@ void Scheduler::submit(std::span<const PendingPtr> requests) {
   }
   // This thread frees these blocks on return, without the lock.
   const DeferredFree blocks = deferred_frees_.pop();
-  std::vector<DeferredFree> more_blocks(std::max<std::size_t>(requests.size(), 1) - 1);
-  std::ranges::generate(more_blocks, [&] { return deferred_frees_.pop(); });
   // If the queue was not empty, a worker has been woken already, and wakes another if need be. If
   // no worker is idle, the next one to finish looks at the queue.
   const bool must_wake = was_empty && has_idle_worker();
@@ -110,6 +108,12 @@ void Scheduler::submit(std::span<const PendingPtr> requests) {
   for (auto& [request, failure] : rejected) {
     reject(request, std::move(failure));
   }
+}
+
+DeferredFreeList Scheduler::take_deferred_frees(std::size_t count) {
+  Lock lock(mutex_, std::defer_lock);
+  lock_after_spinning(lock);
+  return deferred_frees_.take(count);
 }
 
 void Scheduler::run_or_submit(const PendingPtr& request) {

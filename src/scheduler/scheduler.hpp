@@ -42,6 +42,10 @@ class Scheduler final : public RequestQueue {
   /// starts the threads.
   void submit(std::span<const PendingPtr> requests);
 
+  /// Each call of `submit` frees one ended request. A caller that submits many requests at once
+  /// must take as many ended requests from here, and free those itself.
+  DeferredFreeList take_deferred_frees(std::size_t count);
+
   /// For a caller that is about to wait: runs the request on this thread if a worker is idle and
   /// nothing is queued, and otherwise submits it.
   void run_or_submit(const PendingPtr& request);

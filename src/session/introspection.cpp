@@ -12,7 +12,7 @@
 #include "session/checked_setup.hpp"
 #include "shapes/shape_tensors.hpp"
 
-// `precision_of` is in session.cpp, which alone sees inside a session.
+// The functions that take a session are in session.cpp, which alone sees inside one.
 namespace shapelane::introspection {
 
 ProviderTraits traits_of(const Provider& provider) {

@@ -1,6 +1,7 @@
 #include "session/router.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 #include "setup/setup.hpp"
@@ -70,7 +71,8 @@ Pending Router::submit(Tensors inputs, RunOptions options) {
   return Pending(std::move(request));
 }
 
-std::vector<Pending> Router::submit_all(std::vector<Tensors> requests, const RunOptions& options) {
+std::vector<Pending> Router::submit_and_recycle(std::span<Tensors> requests,
+                                                const RunOptions& options) {
   if (!options.buffers.empty()) {
     fail(ErrorCode::bad_input,
          "submit_all takes no buffers, as every request would write to the same ones",
@@ -78,11 +80,16 @@ std::vector<Pending> Router::submit_all(std::vector<Tensors> requests, const Run
   }
   std::vector<Pending> all;
   std::vector<PendingPtr> valid;
+  all.reserve(requests.size());
+  valid.reserve(requests.size());
+  DeferredFreeList ended = scheduler_->take_deferred_frees(requests.size());
   for (Tensors& inputs : requests) {
-    const auto request = std::make_shared<Pending::Impl>(std::move(inputs), options);
+    Tensors emptied = ended.pop().free_all_but_inputs();
+    auto request =
+        std::make_shared<Pending::Impl>(std::exchange(inputs, std::move(emptied)), options);
     all.emplace_back(request);
     if (prepare_or_reject(request)) {
-      valid.push_back(request);
+      valid.push_back(std::move(request));
     }
   }
   scheduler_->submit(valid);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "scheduler/scheduler.hpp"
@@ -27,7 +28,11 @@ class Router {
 
   Tensors run(const Tensors& inputs, const RunOptions& options);
   Pending submit(Tensors inputs, RunOptions options);
-  std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options);
+  std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options) {
+    return submit_and_recycle(requests, options);
+  }
+  /// As `introspection::submit_and_recycle`.
+  std::vector<Pending> submit_and_recycle(std::span<Tensors> requests, const RunOptions& options);
 
   /// Prepares the samples' own buckets or, with `all_buckets`, every bucket in the profiles, if
   /// there are at most 32.

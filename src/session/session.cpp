@@ -1,6 +1,7 @@
 #include <shapelane/detail/introspection.hpp>
 #include <shapelane/session.hpp>
 
+#include <iterator>
 #include <utility>
 
 #include "base/text.hpp"
@@ -151,6 +152,16 @@ void introspection::warm_up(const Session& session, const std::vector<std::strin
     setup.diagnostics.warn(fmt::format(
         "warm_up() stopped at a made-up request, so give it real samples: {}", error.what()));
   }
+}
+
+std::vector<Pending> introspection::submit_and_recycle(const Session& session,
+                                                       std::span<Tensors> requests,
+                                                       const RunOptions& options) {
+  if (options.stream) {
+    return session.submit_all(
+        {std::move_iterator(requests.begin()), std::move_iterator(requests.end())}, options);
+  }
+  return SessionAccess::impl(session).router.submit_and_recycle(requests, options);
 }
 
 std::vector<TensorInfo> introspection::inferred_outputs(const Session& session) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,13 @@ SHAPELANE_API std::vector<TensorInfo> inferred_outputs(const Session& session);
 
 /// Does what `Session::warm_up()` does, for requests that ask for `outputs`.
 SHAPELANE_API void warm_up(const Session& session, const std::vector<std::string>& outputs);
+
+/// Does what `Session::submit_all` does, but leaves in each of `requests` a map that the session
+/// has no more use for. A caller that assigns its next requests to them then frees and allocates in
+/// turn, which is the allocator's fast case.
+SHAPELANE_API std::vector<Pending> submit_and_recycle(const Session& session,
+                                                      std::span<Tensors> requests,
+                                                      const RunOptions& options);
 
 /// True if any node of the model, in any subgraph or function, has one of these operator types.
 SHAPELANE_API bool has_any_operator(const Model& model,
