@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from manual import run_examples
+from manual import ROOT, run_examples
 
 import shapelane as sl
 
@@ -104,6 +104,20 @@ def test_submit_and_map_take_tensors_on_the_gpu(negate, session_stream):
         assert torch.from_dlpack(pending.result()[0]).eq(-5).all()
         answers = negate.map(None, ({"x": late(i)} for i in range(8)), output_device="cuda")
         assert [torch.from_dlpack(y).mean().item() for (y,) in answers] == [-i for i in range(8)]
+
+
+def test_a_float16_encoder_packs_tensors_on_the_gpu(session_stream):
+    model = ROOT / "tests/exports/bert-optimum.onnx"
+    ids = torch.arange(24).reshape(2, 12)
+    feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    (expected,) = sl.Session(model, providers=["cpu"]).run(None, feed)
+    stream = None if session_stream is None else session_stream.cuda_stream
+    with sl.Session(model, providers=[sl.Cuda(stream=stream)], precision="fp16") as session:
+        with torch.cuda.stream(session_stream):
+            feeds = [{name: tensor.cuda() for name, tensor in feed.items()}] * 40
+            for (answer,) in session.map(None, feeds, output_device="cuda"):
+                np.testing.assert_allclose(torch.from_dlpack(answer).cpu(), expected, atol=0.05)
+        assert all("packed rows" in lane["shapes"] for lane in session.report()["lanes"])
 
 
 def test_bfloat16_crosses_both_ways(tiny):

@@ -41,9 +41,9 @@ class SHAPELANE_API Session {
   Tensors run(const Tensors& inputs, const RunOptions& options = {}) const;
 
   /// Queues a request, which is merged with other requests where that is safe. Blocks only while
-  /// the queue is full. Every failure, including an invalid request, is reported through the
-  /// result. Do not change or free the memory of the inputs and output buffers until the request
-  /// has ended.
+  /// the queue is full, or to read token ids that are on the GPU in a float16 session. Every
+  /// failure, including an invalid request, is reported through the result. Do not change or free
+  /// the memory of the inputs and output buffers until the request has ended.
   Pending submit(Tensors inputs, RunOptions options = {}) const;
 
   /// Queues several requests at once, so that even an idle session can merge them. Throws

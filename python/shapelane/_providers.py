@@ -38,7 +38,7 @@ class Cuda(Provider):
     """The index of the GPU. 0 by default. Takes 0 or more."""
     stream: int | None = option("user_compute_stream")
     """Orders each request on this stream. A request whose tensors are all on the GPU returns as
-    soon as its work is queued. Takes a pointer.
+    soon as its work is queued, unless the precision is fp16. Takes a pointer.
     """
     cuda_graph: bool | None = option("enable_cuda_graph")
     """Gives recurring shapes a CUDA graph. On by default, where the model allows it."""

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,8 @@ namespace shapelane {
 class Cancellation;
 
 /// One run of a model: the input tensors and the outputs that are wanted, already validated against
-/// the model. It is either a caller's request or a batch of them, and it does not own its tensors.
+/// the model. It is either a caller's request or a batch of them, and it owns no tensors except
+/// `downloads`.
 struct Request {
   /// An output that the request asks for.
   struct Output {
@@ -40,9 +42,11 @@ struct Request {
   bool saturated{};
   /// Asks the run to stop when nobody wants its outputs any more. Null if that cannot happen.
   Cancellation* cancellation{};
-  /// True for a step whose stream keeps its state in device memory. No other request with a device
-  /// tensor is merged.
+  /// True for a step whose stream keeps its state in device memory. Outside ragged rows, no other
+  /// request with a device tensor is merged.
   bool has_device_state{};
+  /// Host copies of inputs that the caller gave on the device. `inputs` points to them instead.
+  std::shared_ptr<const std::vector<Tensor>> downloads{};
 };
 
 /// A copy of `request` that asks for every output in newly allocated host memory.

@@ -6,10 +6,15 @@
 
 namespace shapelane {
 
-void deliver(Job& job, std::vector<Tensor> outputs) {
+void deliver(Job& job, std::vector<Tensor> outputs, const DeviceSlicer* slicer) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (const Tensor* const buffer = job.request.outputs[i].buffer) {
-      copy_elements(std::exchange(outputs[i], *buffer), *buffer);
+      const Tensor computed = std::exchange(outputs[i], *buffer);
+      if (buffer->device() == Device{}) {
+        copy_elements(computed, *buffer);
+      } else {
+        slicer->copy(outputs[i].data(), computed.data(), computed.bytes());
+      }
     }
   }
   job.outputs = std::move(outputs);

@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "model/request.hpp"
+#include "providers/device_slicer.hpp"
 #include "shapes/batch_cost.hpp"
 
 namespace shapelane {
@@ -47,7 +48,8 @@ struct Job {
 
 /// Gives a job its outputs, and copies them into the caller's buffers if the request has any. Call
 /// this only when every output fits and the inputs are no longer needed: a buffer may be an input.
-void deliver(Job& job, std::vector<Tensor> outputs);
+/// A buffer on the device needs a `slicer`.
+void deliver(Job& job, std::vector<Tensor> outputs, const DeviceSlicer* slicer = nullptr);
 
 /// The failure of a job that has run, with its error context.
 std::optional<Failure> failure_of(const Job& job);

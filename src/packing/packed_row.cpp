@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "packing/slices.hpp"
+#include "providers/device_slicer.hpp"
 #include "tensor/numeric.hpp"
 
 namespace shapelane {
@@ -13,7 +14,7 @@ namespace {
 /// A smaller answer is copied, which costs little, so that it does not keep a whole row alive.
 constexpr std::size_t min_view_bytes = std::size_t{8} << 10U;
 
-/// A host tensor that is seen as `count` items of equal size.
+/// A tensor that is seen as `count` items of equal size.
 class Items {
  public:
   Items(const Tensor& tensor, std::int64_t count)
@@ -29,6 +30,16 @@ class Items {
   char* first_;
   std::size_t item_bytes_;
 };
+
+/// The shape of a job's part of a row's output.
+Shape shape_for(const Job& job, const Tensor& output, bool by_token) {
+  Shape shape = output.shape();
+  shape[0] = job.rows;
+  if (by_token) {
+    shape[1] = job.length;
+  }
+  return shape;
+}
 
 bool is_all_finite(const Tensor& probe) {
   const auto is_finite = [](auto x) { return std::isfinite(x); };
@@ -76,7 +87,8 @@ PackedRow::PackedRow(const PackedModel& packed, RowSize size, Executor& executor
   for (const Request::Output& wanted : first.outputs) {
     const auto found =
         std::ranges::find(layout_.outputs, wanted.index, &passes::RowLayout::Output::index);
-    request_.outputs.push_back({static_cast<std::size_t>(found - layout_.outputs.begin()), {}, {}});
+    request_.outputs.push_back(
+        {static_cast<std::size_t>(found - layout_.outputs.begin()), wanted.device, {}});
   }
   for (std::size_t probe = layout_.outputs.size(); probe < packed.model.outputs().size(); ++probe) {
     request_.outputs.push_back({probe, {}, {}});
@@ -91,12 +103,14 @@ bool PackedRow::is_tainted(std::span<const Tensor> outputs) const {
 void PackedRow::unpack(std::span<const Tensor> outputs) const {
   const bool allows_views = executor_.allows_output_views();
   for (std::size_t i = 0; i < sequences_.front().job->request.outputs.size(); ++i) {
-    unpack_output(i, outputs[i], allows_views);
+    outputs[i].device() == Device{} ? unpack_on_host(i, outputs[i], allows_views)
+                                    : unpack_on_device(i, outputs[i]);
   }
 }
 
-void PackedRow::unpack_output(std::size_t position, const Tensor& output, bool allows_views) const {
-  const bool by_token = layout_.outputs[request_.outputs[position].index].by_token;
+void PackedRow::unpack_on_host(std::size_t position, const Tensor& output,
+                               bool allows_views) const {
+  const bool by_token = is_by_token(position);
   // An executor may leave out the unused tokens and slots.
   const Items source(output, output.shape()[by_token ? 1 : 0]);
   const std::shared_ptr<const Tensor> owner =
@@ -109,11 +123,7 @@ void PackedRow::unpack_output(std::size_t position, const Tensor& output, bool a
     const char* const data = source.at(by_token ? starts_[slot] : static_cast<std::int64_t>(slot));
     const std::size_t bytes = source.bytes_of(by_token ? job.length : 1);
     if (position == job.outputs.size()) {
-      Shape shape = output.shape();
-      shape[0] = job.rows;
-      if (by_token) {
-        shape[1] = job.length;
-      }
+      Shape shape = shape_for(job, output, by_token);
       const auto rows = static_cast<std::size_t>(job.rows);
       // A job's sequences in one row are adjacent and in order.
       if (owner && rows * bytes >= min_view_bytes && slot + rows <= sequences_.size() &&
@@ -128,6 +138,43 @@ void PackedRow::unpack_output(std::size_t position, const Tensor& output, bool a
                 static_cast<char*>(job.outputs[position].data()) +
                     static_cast<std::size_t>(sequence.row) * bytes);
   }
+}
+
+/// The row is ragged, so each job's sequences in it are consecutive, and `output` holds no more
+/// than the sequences.
+void PackedRow::unpack_on_device(std::size_t position, const Tensor& output) const {
+  const DeviceSlicer& slicer = *executor_.slicer();
+  const bool by_token = is_by_token(position);
+  std::vector<Sequence> firsts;
+  std::vector<std::int64_t> sizes;
+  for (const Sequence& sequence : sequences_) {
+    if (firsts.empty() || firsts.back().job != sequence.job) {
+      firsts.push_back(sequence);
+      sizes.push_back(0);
+    }
+    sizes.back() += by_token ? sequence.length() : 1;
+  }
+  const std::vector<Tensor> parts =
+      sizes.size() == 1 ? std::vector{output} : slicer.split(output, by_token ? 1 : 0, sizes);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    Job& job = *firsts[i].job;
+    job.outputs.resize(std::max(job.outputs.size(), position + 1));
+    Tensor& answer = job.outputs[position];
+    Shape shape = shape_for(job, output, by_token);
+    if (parts[i].size() == element_count(shape)) {
+      answer = Tensor::borrow(output.type(), std::move(shape), parts[i].data(), output.device(),
+                              std::make_shared<Tensor>(parts[i]));
+      continue;
+    }
+    if (answer.device() != output.device()) {
+      answer = slicer.allocate(output.type(), shape);
+    }
+    slicer.copy(Items(answer, job.rows).at(firsts[i].row), parts[i].data(), parts[i].bytes());
+  }
+}
+
+bool PackedRow::is_by_token(std::size_t position) const {
+  return layout_.outputs[request_.outputs[position].index].by_token;
 }
 
 /// The unused tokens are unmasked copies of the first, because made-up values might be invalid for

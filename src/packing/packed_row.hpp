@@ -23,7 +23,8 @@ struct Sequence {
 /// The inputs for one run of a model that is rewritten for sequence packing: a *row* of tokens from
 /// several sequences, laid end to end, and the indices that locate them. Run `request()`, check
 /// `is_tainted`, and then call `unpack`. The sequences' jobs must have equal `batch_key`s (the same
-/// requested outputs and performance mode). The jobs and `sequences` must outlive the row.
+/// requested outputs, on the same devices, and the same performance mode). The jobs and `sequences`
+/// must outlive the row.
 class PackedRow {
  public:
   /// `executor` runs the rewritten model `packed`, and allocates its inputs. There must be at least
@@ -40,14 +41,16 @@ class PackedRow {
 
   /// Gives each job its part of `outputs`. A large output whose sequences all lie in this row is a
   /// view, if the executor allows that. Any other is copied into a tensor that is allocated when
-  /// the job's first sequence is unpacked.
+  /// the job's first sequence is unpacked. Outputs on the device need the executor's `slicer`.
   void unpack(std::span<const Tensor> outputs) const;
 
  private:
   void fill_tokens(std::size_t input, Tensor& packed) const;
   void fill_slot_indices(passes::RowIndex which, std::span<std::int32_t> indices) const;
   void fill_token_indices(passes::RowIndex which, std::span<std::int32_t> indices) const;
-  void unpack_output(std::size_t position, const Tensor& output, bool allows_views) const;
+  void unpack_on_host(std::size_t position, const Tensor& output, bool allows_views) const;
+  void unpack_on_device(std::size_t position, const Tensor& output) const;
+  bool is_by_token(std::size_t position) const;
 
   const passes::RowLayout& layout_;
   RowSize size_;

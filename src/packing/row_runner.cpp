@@ -9,11 +9,21 @@
 #include "packing/slices.hpp"
 
 namespace shapelane {
+namespace {
+
+/// This holds the ids and masks of the longest row. Larger inputs take longer to copy than packing
+/// saves.
+constexpr std::size_t max_download_bytes = std::size_t{4} << 20U;
+
+bool is_on_device(const Tensor* input) { return input != nullptr && input->device() != Device{}; }
+
+}  // namespace
 
 RowRunner::RowRunner(const Setup& setup, std::span<const RowExecutor> executors)
     : setup_(setup),
       can_unpack_(!is_outline(setup.model)),
       full_row_(executors.back().packed.layout),
+      slicer_(full_row_.is_ragged ? executors.back().executor.slicer() : nullptr),
       tokens_per_slot_(full_row_.tokens / full_row_.slots) {
   for (const auto& [packed, executor] : executors) {
     monitors_.emplace_back(executor, setup.diagnostics, !setup.options.custom_op_libraries.empty());
@@ -38,7 +48,7 @@ Job RowRunner::make_job(Request request) const {
   }
   for (const Request::Output& output : job.request.outputs) {
     const fmt::format_int index(output.index);
-    job.batch_key.append(index.data(), index.size()) += ' ';
+    job.batch_key.append(index.data(), index.size()) += output.device == Device{} ? 'h' : 'd';
   }
   job.batch_key += job.request.performance_mode;
   return job;
@@ -88,7 +98,7 @@ std::vector<Job*> RowRunner::run(std::span<Job* const> jobs) noexcept {
       for (std::size_t i = 0; i < job->outputs.size(); ++i) {
         require_buffer_fits(setup_.model, job->request.outputs[i], job->outputs[i].shape());
       }
-      deliver(*job, std::move(job->outputs));
+      deliver(*job, std::move(job->outputs), slicer_);
     } catch (...) {
       job->failure = Failure::current();
     }
@@ -149,7 +159,38 @@ std::string RowRunner::device_error() const {
   return {};
 }
 
-bool RowRunner::can_pack(const Request& request) const {
+bool RowRunner::admit(Request& request) const {
+  return !has_stopped() && fits_rows(request) &&
+         (is_on_host(request) || download_inputs(request)) &&
+         full_row_.conditions.hold_for(request.inputs);
+}
+
+/// Returns false, and changes nothing, if the request has to run where its tensors are.
+bool RowRunner::download_inputs(Request& request) const {
+  std::size_t bytes = 0;
+  for (const Tensor* input : request.inputs) {
+    bytes += is_on_device(input) ? input->bytes() : 0;
+  }
+  if (slicer_ == nullptr || bytes > max_download_bytes) {
+    return false;
+  }
+  const auto copies = std::make_shared<std::vector<Tensor>>(request.inputs.size());
+  request.downloads = copies;
+  try {
+    for (std::size_t i = 0; i < copies->size(); ++i) {
+      if (is_on_device(request.inputs[i])) {
+        (*copies)[i] = slicer_->download(*request.inputs[i]);
+        request.inputs[i] = &(*copies)[i];
+      }
+    }
+  } catch (const Error&) {
+    lanes_.back().monitor.diagnose(Failure::current(), request).raise();
+  }
+  return true;
+}
+
+/// Reads no tensor's elements.
+bool RowRunner::fits_rows(const Request& request) const {
   const passes::RowLayout& layout = full_row_;
   const Shape& shape = request.inputs[layout.inputs.front()]->shape();
   const auto has_same_sizes = [&](std::size_t input) {
@@ -161,11 +202,9 @@ bool RowRunner::can_pack(const Request& request) const {
   };
   const std::size_t given =
       request.inputs.size() - static_cast<std::size_t>(std::ranges::count(request.inputs, nullptr));
-  return !has_stopped() && shape[0] >= 1 && shape[1] >= layout.shortest &&
-         shape[1] <= layout.longest && given == layout.inputs.size() &&
-         std::ranges::all_of(layout.inputs, has_same_sizes) &&
-         std::ranges::all_of(request.outputs, is_packed) && is_on_host(request) &&
-         layout.conditions.hold_for(request.inputs);
+  return shape[0] >= 1 && shape[1] >= layout.shortest && shape[1] <= layout.longest &&
+         given == layout.inputs.size() && std::ranges::all_of(layout.inputs, has_same_sizes) &&
+         std::ranges::all_of(request.outputs, is_packed);
 }
 
 /// A short sequence counts as a slot's share of the row, so that the slots never run out first.
@@ -231,9 +270,14 @@ bool RowRunner::run_row(const Row& row) {
   const Lane& lane = lane_for(row);
   const PackedRow packed(lane.packed, lane.size, lane.executor, row);
   const bool is_last_try = row.size() == 1 && !can_unpack_;
-  std::vector<Tensor> outputs;
   try {
-    outputs = lane.executor.run(packed.request());
+    const std::vector<Tensor> outputs = lane.executor.run(packed.request());
+    lane.monitor.note_success(packed.request());
+    if (!is_last_try && packed.is_tainted(outputs)) {
+      return false;
+    }
+    packed.unpack(outputs);
+    return true;
   } catch (...) {
     if (row.size() == 1) {
       Failure failure = lane.monitor.diagnose(Failure::current(), packed.request());
@@ -245,12 +289,6 @@ bool RowRunner::run_row(const Row& row) {
     }
     return false;
   }
-  lane.monitor.note_success(packed.request());
-  if (!is_last_try && packed.is_tainted(outputs)) {
-    return false;
-  }
-  packed.unpack(outputs);
-  return true;
 }
 
 }  // namespace shapelane

@@ -33,17 +33,18 @@ class RowRunner {
   /// True once a ragged model has given up packing, because `run` has returned at least 64 jobs,
   /// and over a quarter of all jobs, to be run unpacked.
   bool has_stopped() const { return has_stopped_; }
-  /// False if the request must run unpacked.
-  bool can_pack(const Request& request) const;
-  /// Makes the job for a request that `can_pack` has accepted.
+  /// Returns false if the request must run unpacked. Rows are filled on the host, so this may wait
+  /// for the request's inputs on the device, and replace them with host copies.
+  bool admit(Request& request) const;
+  /// Makes the job for a request that `admit` has accepted.
   Job make_job(Request request) const;
   /// Tells the scheduler how to fill a row. A ragged row takes jobs in their order of arrival. A
   /// static row costs the same however full it is, so it takes the jobs that fit best.
   BatchCost cost() const;
 
   /// Gives each job its outputs or its failure. The jobs must have equal `batch_key`s (the same
-  /// requested outputs and performance mode). Returns the jobs that failed or gave a NaN even by
-  /// themselves, which the caller must run unpacked.
+  /// requested outputs, on the same devices, and the same performance mode). Returns the jobs that
+  /// failed or gave a NaN even by themselves, which the caller must run unpacked.
   std::vector<Job*> run(std::span<Job* const> jobs) noexcept;
 
   /// Warms up each size of row by running the job's first token.
@@ -64,6 +65,8 @@ class RowRunner {
   };
   using Row = std::vector<Sequence>;
 
+  bool fits_rows(const Request& request) const;
+  bool download_inputs(Request& request) const;
   std::int64_t room_for(std::int64_t length) const;
   std::vector<Row> fill_rows_in_order(std::span<Job* const> jobs) const;
   std::vector<Row> fill_rows_by_best_fit(std::span<Job* const> jobs) const;
@@ -75,6 +78,8 @@ class RowRunner {
   /// False in a compiled folder without its ONNX file, where an unpacked run would only fail.
   bool can_unpack_;
   const passes::RowLayout& full_row_;
+  /// Null if requests with tensors on the device cannot be packed.
+  const DeviceSlicer* slicer_;
   std::int64_t tokens_per_slot_;
   std::deque<DeviceMonitor> monitors_;
   std::vector<Lane> lanes_;  ///< From the shortest row to the longest.

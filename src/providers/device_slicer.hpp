@@ -9,9 +9,9 @@
 
 namespace shapelane {
 
-/// Concatenates tensors into a batch's input, and splits a batch's output, in device memory. An
-/// execution provider may implement this, so that requests to a stateful model can be batched while
-/// their state stays on the device. Each function waits for its copies. Thread-safe.
+/// Assembles a batch's inputs and takes its outputs apart, for tensors in device memory. An
+/// execution provider may implement this, so that requests with such tensors can be batched. Each
+/// function waits for its copies. Thread-safe.
 class DeviceSlicer {
  public:
   /// Concatenates `parts` along `axis` into a new device tensor of this shape, and fills the rest
@@ -25,6 +25,12 @@ class DeviceSlicer {
 
   /// Copies a device tensor into new host memory.
   virtual Tensor download(const Tensor& tensor) const = 0;
+
+  /// Returns a new device tensor whose elements are not initialized.
+  virtual Tensor allocate(DataType type, const Shape& shape) const = 0;
+
+  /// Each address may be on the host or on the device.
+  virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
 
  protected:
   ~DeviceSlicer() = default;

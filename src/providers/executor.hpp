@@ -82,8 +82,8 @@ class Executor {
   /// need a separate copy of the model on the CPU.
   virtual ReferenceExecutor* reference() { return nullptr; }
 
-  /// The interface that batches a stateful model's state tensors in device memory. Null if
-  /// `SessionOptions::state` is not set, or if this executor cannot keep the state there.
+  /// The interface that batches tensors in device memory: the state of a stateful model, or the
+  /// tensors of requests in ragged rows. Null if this executor has no such tensors to batch.
   virtual const DeviceSlicer* slicer() const { return nullptr; }
 
   /// Allocates host memory for one input of a batch.

@@ -30,6 +30,7 @@ class JobTask final : public Task {
     // The task is freed much later, so release what may be large. A key can hold a whole input.
     std::exchange(job.outputs, {});
     std::exchange(job.batch_key, {});
+    job.request.downloads.reset();
     return result;
   }
 
@@ -66,7 +67,7 @@ Job BatchPipeline::make_job(Request request) const {
   if (!rows_) {
     return make_unpacked_job(std::move(request));
   }
-  if (rows_->can_pack(request)) {
+  if (rows_->admit(request)) {
     return rows_->make_job(std::move(request));
   }
   Job job = make_unpacked_job(std::move(request));

@@ -55,18 +55,34 @@ TEST_F(RaggedBert, UnusedTokensStayOnTheGpu) {
   EXPECT_EQ(many_copied - few_copied, many_answered - few_answered);
 }
 
+TEST_F(RaggedBert, AnswersForTheDeviceNeverPassThroughTheHost) {
+  const Session session(model, in_float16({.workers = 1}));
+  const auto bytes_to_host = [&](std::int64_t length) {
+    const std::size_t before = activity().bytes_to_host;
+    session.run(text_of(model, length), {.output_device = Device::cuda()});
+    return activity().bytes_to_host - before;
+  };
+  EXPECT_EQ(bytes_to_host(30), bytes_to_host(3));
+  EXPECT_EQ(requests_in_rows(session), 2);
+}
+
+TEST_F(RaggedBert, RowsWithAnswersForTheDeviceRunOnTheFirstGpu) {
+  const Session session(model, in_float16({.workers = 1, .device_ids = {0, 1}}));
+  behavior().latency = std::chrono::milliseconds(20);
+  const Tensors full_row = texts_of(model, 4, 32);
+  const Tensor expected = reference.run(full_row).at("last_hidden_state");
+  for (const Pending& each :
+       session.submit_all({full_row, full_row}, {.output_device = Device::cuda()})) {
+    const Tensor answer = each.get().at("last_hidden_state");
+    EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+  }
+}
+
 TEST_F(RaggedBert, LargeAnswersAreViewsThatLaterRowsLeaveAlone) {
   SessionOptions options = in_float16({.workers = 1});
   options.pack = 256;
   const Session session(model, options);
-  Tensors four_texts;
-  for (const auto& [name, row] : text_of(model, 32)) {
-    std::vector<std::int64_t> values;
-    for (int copy = 0; copy < 4; ++copy) {
-      std::ranges::copy(row.values<std::int64_t>(), std::back_inserter(values));
-    }
-    four_texts[name] = Tensor({4, 32}, values);
-  }
+  const Tensors four_texts = texts_of(model, 4, 32);
   const Tensor kept =
       session.submit_all({four_texts, text_of(model, 9)})[0].get().at("last_hidden_state");
   EXPECT_TRUE(fake_cuda::is_pinned(kept.data()));
@@ -122,6 +138,36 @@ TEST_F(RaggedBert, AFailedGpuIsReportedWithoutLoadingAnotherSession) {
                [&] { session.run(text_of(model, 5)); });
   EXPECT_THAT(session.report().device_error, HasSubstr("GPU 0"));
   EXPECT_THAT(activity().sessions, SizeIs(1));
+}
+
+TEST_F(RaggedBert, AFailedGpuIsReportedWhenInputsAreReadFromIt) {
+  const Session session(model, in_float16());
+  Tensors request = text_of(model, 5);
+  request["input_ids"] = upload(request["input_ids"]);
+  behavior().failed_gpu = 0;
+  expect_error(ErrorCode::failed, {"the device has failed"}, [&] { session.run(request); });
+  EXPECT_THAT(session.report().device_error, HasSubstr("GPU 0"));
+}
+
+TEST_F(RaggedBert, ARowThatCannotBeSplitOnTheDeviceRunsInHalves) {
+  const Session session(model, in_float16({.workers = 1}));
+  const std::vector<Tensors> requests = texts({40, 40, 40});
+  const std::size_t answer_bytes = reference.run(requests[0]).at("last_hidden_state").bytes();
+  // Splitting the row takes room for six answers. There is more room once that has failed.
+  behavior().device_memory = activity().device_bytes + 5 * answer_bytes;
+  behavior().on_synchronize = [calls = 0]() mutable {
+    if (++calls == 2) {
+      behavior().device_memory *= 2;
+    }
+  };
+  const std::vector<Pending> answers =
+      session.submit_all(requests, {.output_device = Device::cuda()});
+  const Tensor expected = reference.run(requests[0]).at("last_hidden_state");
+  for (const Pending& each : answers) {
+    const Tensor answer = each.get().at("last_hidden_state");
+    EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+  }
+  EXPECT_GT(requests_in_rows(session), requests.size());
 }
 
 TEST_F(RaggedBert, TheReportAndInspectSayWhyRequestsAreNotPacked) {

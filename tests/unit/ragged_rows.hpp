@@ -14,6 +14,20 @@ inline Session on_cpu_alone(const Model& model) {
   return Session(model, {.providers = {Cpu{.threads = 1}}, .no_batch = true});
 }
 
+/// A request of `count` different texts, each of `length` tokens.
+inline Tensors texts_of(const Model& model, std::int64_t count, std::int64_t length) {
+  Tensors request = text_of(model, count * length);
+  for (auto& [name, input] : request) {
+    const std::span values = input.values<std::int64_t>();
+    input = Tensor({count, length}, std::vector(values.begin(), values.end()));
+  }
+  // The tiny exports have 100 tokens.
+  for (std::int64_t& id : request.at("input_ids").values<std::int64_t>()) {
+    id %= 100;
+  }
+  return request;
+}
+
 /// Submits the requests in one step, and holds each answer to that of `reference`.
 inline void expect_float32_answers(const Session& session, const Session& reference,
                                    const std::vector<Tensors>& requests) {

@@ -106,14 +106,76 @@ TEST_F(RaggedRows, ThreadsMixPooledRequestsWithThoseThatCannotBePacked) {
   EXPECT_EQ(requests_in_rows(session), 36);
 }
 
-TEST_F(RaggedRows, ARequestOnTheDeviceRunsUnpacked) {
+TEST_F(RaggedRows, RequestsOnTheDeviceArePackedToo) {
+  for (const std::optional<Pooling> pool : {std::optional<Pooling>(), {Pooling::mean}}) {
+    const Model model = tiny_export("bert-optimum");
+    SessionOptions options = in_float16();
+    options.pool = pool;
+    options.pack = 32;
+    const Session session(model, options);
+    const Session reference(model, {.providers = {Cpu{.threads = 1}}, .pool = pool});
+    // The third request takes two rows, and shares each of them with another request.
+    const std::vector<Tensors> requests = {text_of(model, 5), text_of(model, 6),
+                                           texts_of(model, 4, 9), text_of(model, 8),
+                                           texts_of(model, 2, 12)};
+    std::vector<Tensors> on_device = requests;
+    for (Tensors& request : on_device) {
+      for (auto& [name, input] : request) {
+        input = upload(input);
+      }
+    }
+    session.warm_up(on_device, {.output_device = Device::cuda()});
+    const std::vector<Pending> together =
+        session.submit_all(on_device, {.output_device = Device::cuda()});
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const auto [name, expected] = *reference.run(requests[i]).begin();
+      const Tensor buffer = allocate(expected.type(), expected.shape(), expected.bytes());
+      const Tensor merged = together[i].get().at(name);
+      session.run(requests[i], {.buffers = {{name, buffer}}});
+      const Tensor alone = session.run(on_device[i], {.output_device = Device::cuda()}).at(name);
+      for (const Tensor& answer : {merged, buffer, alone}) {
+        EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected),
+                  2e-2)
+            << i;
+      }
+      EXPECT_LT(relative_error(session.run(on_device[i]).at(name), expected), 2e-2) << i;
+    }
+    EXPECT_EQ(requests_in_rows(session), 4 * requests.size());
+    for (const Report::Lane& lane : session.report().lanes) {
+      EXPECT_THAT(lane.shapes, HasSubstr("packed rows"));
+    }
+  }
+}
+
+TEST_F(RaggedRows, InputsOnTheDeviceAreReadAfterTheCallersStreamHasWrittenThem) {
   const Model model = tiny_export("bert-optimum");
-  const Session session(model, in_float16());
+  const Session session(model, in_float16({.stream = stream()}));
   Tensors request = text_of(model, 6);
   const Tensor expected = on_cpu_alone(model).run(request).at("last_hidden_state");
+  const Tensor ids = upload(request["input_ids"]);
+  Tensor& late = request["input_ids"] = upload(request["attention_mask"]);
+  constexpr std::size_t ballast_bytes = std::size_t{16} << 20U;
+  Tensor ballast = allocate(DataType::uint8, {}, ballast_bytes);
+  for (int pass = 0; pass < 200; ++pass) {
+    driver().fill(ballast.data(), 0, ballast_bytes, stream());
+  }
+  driver().copy(late.data(), ids.data(), ids.bytes(), stream());
+  const Tensor answer =
+      session.run(request, {.output_device = Device::cuda()}).at("last_hidden_state");
+  EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+  EXPECT_EQ(requests_in_rows(session), 1);
+}
+
+TEST_F(RaggedRows, ARequestOnTheDeviceThatOverflowsRunsAgain) {
+  const Model model(model_file("loud_token"));
+  const Session session(model, in_float16());
+  Tensors request = text_with(7);
+  const auto [name, expected] = *on_cpu_alone(model).run(request).begin();
   request["input_ids"] = upload(request["input_ids"]);
-  EXPECT_LT(relative_error(session.run(request).at("last_hidden_state"), expected), 1e-2);
-  EXPECT_EQ(requests_in_rows(session), 0);
+  const Tensor buffer = allocate(expected.type(), expected.shape(), expected.bytes());
+  session.run(request, {.buffers = {{name, buffer}}});
+  EXPECT_LT(relative_error(Tensor(expected.shape(), download(buffer, stream())), expected), 2e-2);
+  EXPECT_THAT(session.report().notes, Contains(HasSubstr("gave a NaN in a packed row")));
 }
 
 TEST_F(RaggedRows, AnOverflowRunsAgainAndLeavesItsNeighboursPacked) {

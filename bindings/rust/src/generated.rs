@@ -242,7 +242,7 @@ pub mod cuda {
         }
 
         /// `user_compute_stream`: Orders each request on this stream. A request whose tensors are
-        /// all on the GPU returns as soon as its work is queued.
+        /// all on the GPU returns as soon as its work is queued, unless the precision is fp16.
         ///
         /// # Safety
         ///

@@ -28,7 +28,7 @@ OptionTable option_table() {
        "The index of the GPU. 0 by default."},
       {"user_compute_stream", SHAPELANE_FIELD(Cuda, stream), Values::pointer(),
        "Orders each request on this stream. A request whose tensors are all on the GPU returns as "
-       "soon as its work is queued."},
+       "soon as its work is queued, unless the precision is fp16."},
       {"enable_cuda_graph", SHAPELANE_FIELD(Cuda, cuda_graph), Values::boolean(),
        "Gives recurring shapes a CUDA graph. On by default, where the model allows it."},
       {"max_lanes", SHAPELANE_FIELD(Cuda, max_lanes), Values::integer(1, 4096),

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "providers/cuda/chosen_gpus.hpp"
 #include "providers/cuda/ragged_session.hpp"
+#include "providers/cuda/slicer.hpp"
 #include "providers/lane_stats.hpp"
 
 namespace shapelane::cuda {
@@ -20,7 +21,9 @@ constexpr std::size_t rows_held_by_caller = 3;
 class RaggedExecutor final : public Executor {
  public:
   RaggedExecutor(const Setup& setup, const Settings& settings)
-      : gpus_(chosen_gpus(settings)), pinned_(gpus_.front()) {
+      : gpus_(chosen_gpus(settings)),
+        pinned_(gpus_.front()),
+        slicer_(gpus_.front(), pointer_option(settings.options, "user_compute_stream")) {
     const auto workers = static_cast<std::size_t>(
         integer_option(settings.options, "workers").value_or(default_rows_in_flight));
     for (const Gpu& gpu : gpus_) {
@@ -33,6 +36,7 @@ class RaggedExecutor final : public Executor {
   std::vector<int> gpu_indices() const override { return indices_of(gpus_); }
   const Placement& placement() const override { return sessions_.front().placement(); }
   ComputeType precision() const override { return ComputeType::float16; }
+  const DeviceSlicer* slicer() const override { return &slicer_; }
   bool allows_output_views() const override { return pinned_.allows_output_views(); }
 
   ExecutorTraits traits() const override {
@@ -40,7 +44,8 @@ class RaggedExecutor final : public Executor {
   }
 
   std::vector<Tensor> run(const Request& row) override {
-    const ReservedWorker worker(*this);
+    // Outputs on the device belong to the first GPU, whose memory pool the others cannot reach.
+    const ReservedWorker worker(*this, is_on_host(row) ? 1 : gpus_.size());
     // The workers alternate between the GPUs, so that a second row goes to a second GPU.
     std::vector<Tensor> outputs =
         sessions_[worker.index() % gpus_.size()].run(worker.index() / gpus_.size(), row);
@@ -82,12 +87,15 @@ class RaggedExecutor final : public Executor {
   /// from a callback, so this seldom waits.
   class ReservedWorker {
    public:
-    explicit ReservedWorker(RaggedExecutor& executor) : executor_(executor) {
+    /// Considers only the workers whose index is a multiple of `stride`.
+    ReservedWorker(RaggedExecutor& executor, std::size_t stride) : executor_(executor) {
       std::vector<bool>& is_busy = executor.is_busy_;
       std::unique_lock lock(executor.mutex_);
       executor.has_idle_worker_.wait(lock, [&] {
-        index_ = static_cast<std::size_t>(std::find(is_busy.begin(), is_busy.end(), false) -
-                                          is_busy.begin());
+        index_ = 0;
+        while (index_ < is_busy.size() && is_busy[index_]) {
+          index_ += stride;
+        }
         return index_ < is_busy.size();
       });
       is_busy[index_] = true;
@@ -97,7 +105,7 @@ class RaggedExecutor final : public Executor {
     ~ReservedWorker() {
       const std::lock_guard lock(executor_.mutex_);
       executor_.is_busy_[index_] = false;
-      executor_.has_idle_worker_.notify_one();
+      executor_.has_idle_worker_.notify_all();
     }
 
     std::size_t index() const { return index_; }
@@ -111,6 +119,7 @@ class RaggedExecutor final : public Executor {
   /// This is read once, so that a report needs no call to a driver that may have failed.
   std::string device_name_ = describe_gpus(gpus_);
   PinnedPool pinned_;
+  Slicer slicer_;
   std::deque<RaggedSession> sessions_;
   std::map<std::size_t, LaneStats> stats_;  ///< For each prepared number of tokens.
   std::uint64_t warm_up_runs_{};

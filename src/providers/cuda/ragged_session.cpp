@@ -36,7 +36,7 @@ RaggedSession::RaggedSession(const Setup& setup, Settings settings, const Gpu& g
   const Gpu::Current current(gpu);
   arena_is_free_ = gpu.create_event();
   while (workers_.size() < workers) {
-    workers_.emplace_back(gpu);
+    workers_.emplace_back(gpu, pointer_option(settings.options, "user_compute_stream"));
   }
   without_waiting_.AddConfigEntry("disable_synchronize_execution_providers", "1");
 
@@ -98,7 +98,7 @@ std::size_t RaggedSession::output_bytes(const Request& row) const {
   const std::vector<Tensor>& buffers = workers_.front().lanes.at(tokens_of(row)).outputs.tensors();
   std::size_t bytes = 0;
   for (const Request::Output& output : row.outputs) {
-    bytes += buffers[buffers.size() - 1 - output.index].bytes();
+    bytes += output.device == Device{} ? buffers[buffers.size() - 1 - output.index].bytes() : 0;
   }
   return bytes;
 }
@@ -107,10 +107,13 @@ std::vector<Tensor> RaggedSession::run(std::size_t worker, const Request& row) {
   RowWorker& own = workers_[worker];
   const RowLane& lane = own.lanes.at(tokens_of(row));
   const Gpu::Current current(streams_.gpu());
+  // After an error, this is freed only once the copies into it have finished.
+  std::vector<Tensor> outputs(row.outputs.size());
   try {
     lane.inputs.upload(host_inputs_of(row), own.streams, pinned_, own.gathered_inputs);
     compute(lane, own.streams);
-    return lane.outputs.download_parts(used_outputs(lane, row), own.streams, pinned_);
+    copy_outputs(lane, row, own.streams, outputs);
+    return outputs;
   } catch (...) {
     // The worker's next row overwrites the pinned inputs, from which a copy may still be queued.
     driver().synchronize.unchecked(own.streams.work());
@@ -201,23 +204,40 @@ void RaggedSession::queue_kernels(const RowLane& lane) const {
   session_->run(fixed, without_waiting_);
 }
 
-std::vector<StagingBuffers::Part> RaggedSession::used_outputs(const RowLane& lane,
-                                                              const Request& row) const {
+/// Copies the row's outputs out of the lane's buffers, and waits for the stream.
+void RaggedSession::copy_outputs(const RowLane& lane, const Request& row, const Streams& streams,
+                                 std::span<Tensor> outputs) const {
+  std::vector<StagingBuffers::Part> for_host;
+  for_host.reserve(outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    StagingBuffers::Part part = used_part(lane, row, row.outputs[i].index);
+    if (row.outputs[i].device == Device{}) {
+      for_host.push_back(std::move(part));
+    } else {
+      const Tensor& buffer = lane.outputs.tensors()[part.buffer];
+      outputs[i] = streams.allocate(buffer.type(), part.shape);
+      streams.copy(outputs[i].data(), buffer.data(), outputs[i].bytes());
+    }
+  }
+  auto place = outputs.begin();
+  for (Tensor& view : lane.outputs.download_parts(std::move(for_host), streams, pinned_)) {
+    place = std::ranges::find(place, outputs.end(), Device{}, &Tensor::device);
+    *place++ = std::move(view);
+  }
+}
+
+StagingBuffers::Part RaggedSession::used_part(const RowLane& lane, const Request& row,
+                                              std::size_t output) const {
   const auto& answers = setup_.ragged_layout->outputs;
   const std::vector<Tensor>& buffers = lane.outputs.tensors();
-  std::vector<StagingBuffers::Part> parts;
-  parts.reserve(row.outputs.size());
-  for (const Request::Output& output : row.outputs) {
-    const std::size_t buffer = buffers.size() - 1 - output.index;
-    Shape shape = buffers[buffer].shape();
-    if (output.index < answers.size() && answers[output.index].by_token) {
-      shape.at(1) = static_cast<std::int64_t>(row.load.elements - row.load.padding);
-    } else if (output.index < answers.size()) {
-      shape.at(0) = static_cast<std::int64_t>(row.load.sequences);
-    }
-    parts.push_back({buffer, std::move(shape)});
+  const std::size_t buffer = buffers.size() - 1 - output;
+  Shape shape = buffers[buffer].shape();
+  if (output < answers.size() && answers[output].by_token) {
+    shape.at(1) = static_cast<std::int64_t>(row.load.elements - row.load.padding);
+  } else if (output < answers.size()) {
+    shape.at(0) = static_cast<std::int64_t>(row.load.sequences);
   }
-  return parts;
+  return {buffer, std::move(shape)};
 }
 
 }  // namespace shapelane::cuda

@@ -48,9 +48,10 @@ class RaggedSession {
   /// The most bytes that a run of this size copies to the host for the outputs of `row`.
   std::size_t output_bytes(const Request& row) const;
 
-  /// Runs a row of a prepared size on the worker with this index. The outputs are views of pinned
-  /// memory. A per-token output ends at the last used token, and a per-sequence output at the last
-  /// sequence. Threads may call this concurrently, each with a different worker.
+  /// Runs a row of a prepared size on the worker with this index. Outputs on the host are views
+  /// of pinned memory, and the others are new tensors on this GPU. A per-token output ends at the
+  /// last used token, and a per-sequence output at the last sequence. Threads may call this
+  /// concurrently, each with a different worker.
   std::vector<Tensor> run(std::size_t worker, const Request& row);
 
  private:
@@ -67,7 +68,7 @@ class RaggedSession {
 
   /// What one row in flight needs.
   struct RowWorker {
-    explicit RowWorker(const Gpu& gpu) : streams(gpu, std::nullopt) {}
+    RowWorker(const Gpu& gpu, std::optional<void*> caller_stream) : streams(gpu, caller_stream) {}
 
     Streams streams;
     StagingMemory inputs{};
@@ -81,7 +82,9 @@ class RaggedSession {
   void stop_capturing(const std::string& reason);
   void compute(const RowLane& lane, const Streams& streams);
   void queue_kernels(const RowLane& lane) const;
-  std::vector<StagingBuffers::Part> used_outputs(const RowLane& lane, const Request& row) const;
+  void copy_outputs(const RowLane& lane, const Request& row, const Streams& streams,
+                    std::span<Tensor> outputs) const;
+  StagingBuffers::Part used_part(const RowLane& lane, const Request& row, std::size_t output) const;
 
   const Setup& setup_;
   const PinnedPool& pinned_;

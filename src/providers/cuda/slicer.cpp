@@ -90,9 +90,19 @@ std::vector<Tensor> Slicer::split(const Tensor& batch, std::size_t axis,
 }
 
 Tensor Slicer::download(const Tensor& tensor) const {
-  Tensor copy = uninitialized(tensor.type(), tensor.shape());
-  run_and_wait([&] { streams_.copy(copy.data(), tensor.data(), tensor.bytes()); });
-  return copy;
+  Tensor on_host = uninitialized(tensor.type(), tensor.shape());
+  copy(on_host.data(), tensor.data(), tensor.bytes());
+  return on_host;
+}
+
+Tensor Slicer::allocate(DataType type, const Shape& shape) const {
+  Tensor tensor;
+  run_and_wait([&] { tensor = streams_.allocate(type, shape); });
+  return tensor;
+}
+
+void Slicer::copy(void* to, const void* from, std::size_t bytes) const {
+  run_and_wait([&] { streams_.copy(to, from, bytes); });
 }
 
 }  // namespace shapelane::cuda

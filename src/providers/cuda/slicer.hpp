@@ -7,7 +7,7 @@
 
 namespace shapelane::cuda {
 
-/// Concatenates tensors into a batch, and splits a batch's outputs, in GPU memory. It copies on a
+/// Concatenates, splits, allocates and copies the tensors of batches in GPU memory. It copies on a
 /// CUDA stream of its own, which is never captured in a graph, and each call waits for its copies.
 class Slicer final : public DeviceSlicer {
  public:
@@ -19,6 +19,8 @@ class Slicer final : public DeviceSlicer {
   std::vector<Tensor> split(const Tensor& batch, std::size_t axis,
                             std::span<const std::int64_t> rows) const override;
   Tensor download(const Tensor& tensor) const override;
+  Tensor allocate(DataType type, const Shape& shape) const override;
+  void copy(void* to, const void* from, std::size_t bytes) const override;
 
  private:
   template <class Enqueue>
