@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <future>
 #include <thread>
 
 #include "base/dedicated_thread.hpp"
@@ -116,8 +117,19 @@ struct Baseline {
 class CheckedLoad {
  public:
   CheckedLoad(const PlainOrt& plain, const std::vector<Tensors>& requests) : requests_(requests) {
-    for (const Tensors& request : requests) {
-      const Tensor& answer = expected_.emplace_back(plain.run(request).begin()->second);
+    // Each request runs alone. Threads only shorten the wait, because a run is bound by the host.
+    constexpr std::size_t threads = 4;
+    expected_.resize(requests.size());
+    std::vector<std::future<void>> parts(threads);
+    for (std::size_t first = 0; first < threads; ++first) {
+      parts[first] = std::async(std::launch::async, [&, first] {
+        for (std::size_t i = first; i < requests.size(); i += threads) {
+          expected_[i] = plain.run(requests[i]).begin()->second;
+        }
+      });
+    }
+    std::ranges::for_each(parts, &std::future<void>::get);
+    for (const Tensor& answer : expected_) {
       scales_.push_back(std::abs(
           std::ranges::max(answer.values<float>(), {}, [](float v) { return std::abs(v); })));
     }
