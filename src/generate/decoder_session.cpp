@@ -10,7 +10,9 @@
 #include "base/text.hpp"
 #include "compare/difference.hpp"
 #include "graph/analysis/analysis.hpp"
+#include "graph/passes/passes.hpp"
 #include "model/model.hpp"
+#include "model/rewrite.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/numeric.hpp"
 
@@ -43,6 +45,12 @@ Tensor as_type(const Tensor& tensor, DataType type) {
   return tensor.type() == type ? tensor : convert(tensor, type);
 }
 
+/// A step computes so little that the export's arithmetic on shapes is a large part of its time.
+Model with_folded_shapes(const Model& model) {
+  const auto folded = try_pass(passes::fold_shapes, model, model.impl().ir);
+  return folded ? with_extended_graph(model, *folded) : model;
+}
+
 }  // namespace
 
 TokenBatch::TokenBatch(std::size_t rows, std::int64_t cache_entries, std::int64_t token_count)
@@ -67,7 +75,9 @@ std::span<float> DecoderOutputs::logits_of(std::size_t row) {
 }
 
 DecoderSession::DecoderSession(DecoderGraph graph, const SessionOptions& options)
-    : graph_(std::move(graph)), tolerance_(options.tolerance), session_(graph_.model, options) {}
+    : graph_(std::move(graph)),
+      tolerance_(options.tolerance),
+      session_(with_folded_shapes(graph_.model), options) {}
 
 DecoderOutputs DecoderSession::run(const TokenBatch& batch, Tensors state) const {
   add_token_inputs(graph_.signature, batch, state);
