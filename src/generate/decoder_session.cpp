@@ -45,7 +45,7 @@ Tensor as_type(const Tensor& tensor, DataType type) {
   return tensor.type() == type ? tensor : convert(tensor, type);
 }
 
-/// A step computes so little that the export's arithmetic on shapes is a large part of its time.
+/// Exports compute the same head sizes in every layer, which costs each step hundreds of nodes.
 Model with_folded_shapes(const Model& model) {
   const auto folded = try_pass(passes::fold_shapes, model, model.impl().ir);
   return folded ? with_extended_graph(model, *folded) : model;

@@ -74,7 +74,7 @@ TEST_F(RaggedBert, RowsWithAnswersForTheDeviceRunOnTheFirstGpu) {
   for (const Pending& each :
        session.submit_all({full_row, full_row}, {.output_device = Device::cuda()})) {
     const Tensor answer = each.get().at("last_hidden_state");
-    EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+    EXPECT_LT(relative_error(copy_to_host(answer), expected), 2e-2);
   }
 }
 
@@ -165,7 +165,7 @@ TEST_F(RaggedBert, ARowThatCannotBeSplitOnTheDeviceRunsInHalves) {
   const Tensor expected = reference.run(requests[0]).at("last_hidden_state");
   for (const Pending& each : answers) {
     const Tensor answer = each.get().at("last_hidden_state");
-    EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+    EXPECT_LT(relative_error(copy_to_host(answer), expected), 2e-2);
   }
   EXPECT_GT(requests_in_rows(session), requests.size());
 }

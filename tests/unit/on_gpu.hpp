@@ -95,6 +95,7 @@ class OnGpu : public testing::Test {
     return values;
   }
   std::vector<float> download(const Tensor& tensor) const { return download(tensor, stream()); }
+  Tensor copy_to_host(const Tensor& tensor) const { return {tensor.shape(), download(tensor)}; }
 
  private:
   std::optional<cuda::Gpu> gpu_;

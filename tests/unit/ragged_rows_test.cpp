@@ -134,9 +134,7 @@ TEST_F(RaggedRows, RequestsOnTheDeviceArePackedToo) {
       session.run(requests[i], {.buffers = {{name, buffer}}});
       const Tensor alone = session.run(on_device[i], {.output_device = Device::cuda()}).at(name);
       for (const Tensor& answer : {merged, buffer, alone}) {
-        EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected),
-                  2e-2)
-            << i;
+        EXPECT_LT(relative_error(copy_to_host(answer), expected), 2e-2) << i;
       }
       EXPECT_LT(relative_error(session.run(on_device[i]).at(name), expected), 2e-2) << i;
     }
@@ -162,7 +160,7 @@ TEST_F(RaggedRows, InputsOnTheDeviceAreReadAfterTheCallersStreamHasWrittenThem) 
   driver().copy(late.data(), ids.data(), ids.bytes(), stream());
   const Tensor answer =
       session.run(request, {.output_device = Device::cuda()}).at("last_hidden_state");
-  EXPECT_LT(relative_error(Tensor(answer.shape(), download(answer, stream())), expected), 2e-2);
+  EXPECT_LT(relative_error(copy_to_host(answer), expected), 2e-2);
   EXPECT_EQ(requests_in_rows(session), 1);
 }
 
@@ -174,7 +172,7 @@ TEST_F(RaggedRows, ARequestOnTheDeviceThatOverflowsRunsAgain) {
   request["input_ids"] = upload(request["input_ids"]);
   const Tensor buffer = allocate(expected.type(), expected.shape(), expected.bytes());
   session.run(request, {.buffers = {{name, buffer}}});
-  EXPECT_LT(relative_error(Tensor(expected.shape(), download(buffer, stream())), expected), 2e-2);
+  EXPECT_LT(relative_error(copy_to_host(buffer), expected), 2e-2);
   EXPECT_THAT(session.report().notes, Contains(HasSubstr("gave a NaN in a packed row")));
 }
 
