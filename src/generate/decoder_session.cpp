@@ -45,12 +45,6 @@ Tensor as_type(const Tensor& tensor, DataType type) {
   return tensor.type() == type ? tensor : convert(tensor, type);
 }
 
-/// Exports compute the same head sizes in every layer, which costs each step hundreds of nodes.
-Model with_folded_shapes(const Model& model) {
-  const auto folded = try_pass(passes::fold_shapes, model, model.impl().ir);
-  return folded ? with_extended_graph(model, *folded) : model;
-}
-
 }  // namespace
 
 TokenBatch::TokenBatch(std::size_t rows, std::int64_t cache_entries, std::int64_t token_count)
@@ -77,7 +71,8 @@ std::span<float> DecoderOutputs::logits_of(std::size_t row) {
 DecoderSession::DecoderSession(DecoderGraph graph, const SessionOptions& options)
     : graph_(std::move(graph)),
       tolerance_(options.tolerance),
-      session_(with_folded_shapes(graph_.model), options) {}
+      // Exports compute the same head sizes in every layer, which costs a step hundreds of nodes.
+      session_(with_optional_pass(graph_.model, passes::fold_shapes), options) {}
 
 DecoderOutputs DecoderSession::run(const TokenBatch& batch, Tensors state) const {
   add_token_inputs(graph_.signature, batch, state);

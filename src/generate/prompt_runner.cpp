@@ -28,8 +28,7 @@ Model with_fused_attention(const Model& encoder) {
   if (std::ranges::any_of(encoder.inputs(), &TensorInfo::optional)) {
     return encoder;
   }
-  const auto fused = try_pass(passes::fuse_attention, encoder, encoder.impl().ir);
-  return fused ? with_extended_graph(encoder, *fused) : encoder;
+  return with_optional_pass(encoder, passes::fuse_attention);
 }
 
 }  // namespace

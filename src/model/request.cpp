@@ -15,11 +15,8 @@ Request to_host(Request request) {
 }
 
 bool is_on_host(const Request& request) {
-  const auto input_on_host = [](const Tensor* t) {
-    return t == nullptr || t->device() == Device{};
-  };
   const auto output_on_host = [](const Request::Output& o) { return o.device == Device{}; };
-  return std::ranges::all_of(request.inputs, input_on_host) &&
+  return std::ranges::none_of(request.inputs, is_on_device) &&
          std::ranges::all_of(request.outputs, output_on_host);
 }
 

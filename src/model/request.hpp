@@ -52,6 +52,11 @@ struct Request {
 /// A copy of `request` that asks for every output in newly allocated host memory.
 Request to_host(Request request);
 
+/// False for null, which stands for an input that a request leaves out.
+inline bool is_on_device(const Tensor* input) {
+  return input != nullptr && input->device() != Device{};
+}
+
 /// True if every input and output is in host memory.
 bool is_on_host(const Request& request);
 

@@ -88,6 +88,11 @@ Model with_extended_graph(const Model& model, const ir::Model& graph) {
   return Model::Impl::wrap(std::move(extended));
 }
 
+Model with_optional_pass(const Model& model, const Pass& pass) {
+  const std::optional<ir::Model> changed = try_pass(pass, model, model.impl().ir);
+  return changed ? with_extended_graph(model, *changed) : model;
+}
+
 Model with_feed_names(const Model& model, std::vector<std::string> feed_names) {
   Model::Impl copy = model.impl();
   copy.feed_names = std::move(feed_names);

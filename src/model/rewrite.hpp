@@ -27,6 +27,10 @@ Model with_graph(const Model& model, const ir::Model& graph, std::vector<std::st
 /// place of `model` in a session. Unlike the result of `with_graph`, it keeps `model`'s path.
 Model with_extended_graph(const Model& model, const ir::Model& graph);
 
+/// Runs `pass` and serializes its result with `with_extended_graph`. Returns `model` itself if
+/// the pass changes nothing or cannot analyse the graph.
+Model with_optional_pass(const Model& model, const Pass& pass);
+
 /// The same graph and files as `model`, marked as derived from a model whose inputs have these
 /// names here.
 Model with_feed_names(const Model& model, std::vector<std::string> feed_names);

@@ -215,7 +215,7 @@ bool BatchLayout::ProfileLimits::allows(const Job& job, const Sizes& padded) con
 bool BatchLayout::can_merge_on_device(const Request& request) const {
   for (std::size_t input = 0; input < inputs_.size(); ++input) {
     const Tensor* const tensor = request.inputs[input];
-    if (tensor != nullptr && tensor->device() != Device{} && !inputs_[input].batch_axis) {
+    if (is_on_device(tensor) && !inputs_[input].batch_axis) {
       return false;
     }
   }

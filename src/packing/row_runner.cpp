@@ -15,8 +15,6 @@ namespace {
 /// saves.
 constexpr std::size_t max_download_bytes = std::size_t{4} << 20U;
 
-bool is_on_device(const Tensor* input) { return input != nullptr && input->device() != Device{}; }
-
 }  // namespace
 
 RowRunner::RowRunner(const Setup& setup, std::span<const RowExecutor> executors)

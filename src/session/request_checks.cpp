@@ -85,8 +85,7 @@ Profile widened(const Model& model, Bounds bounds, const OutOfRange& outlier) {
 void check_shape_tensors_on_host(const Setup& setup, const Request& request) {
   for (const Bounds& bounds : setup.bounds) {
     for (const auto& [input, ranges] : bounds.values) {
-      if (const Tensor* const tensor = request.inputs[input];
-          tensor != nullptr && tensor->device() != Device{}) {
+      if (const Tensor* const tensor = request.inputs[input]; is_on_device(tensor)) {
         refuse(fmt::format("input {} is on {}, where its values cannot be held to the profile",
                            quote(setup.model.inputs()[input].name), describe(tensor->device())),
                "keep shape tensors on the host");
