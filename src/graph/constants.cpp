@@ -95,6 +95,9 @@ std::vector<double> ConstantReader::numbers(const Constant& constant, std::size_
 Tensor ConstantReader::read_external(const Constant& constant, std::size_t first,
                                      const Shape& shape) const {
   const Constant::External& place = constant.external.value();
+  if (place.length != 0 && place.length != bytes_of(constant)) {
+    throw wire::Malformed{};
+  }
   Tensor values(constant.type, shape);
   read_file_(place.location, place.offset + byte_count(constant.type, first),
              {static_cast<char*>(values.data()), values.bytes()});

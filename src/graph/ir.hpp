@@ -27,7 +27,7 @@ struct Constant {
   struct External {
     std::string location;
     std::uint64_t offset;
-    std::uint64_t length;
+    std::uint64_t length;  ///< Zero if the model does not state it.
   };
 
   std::string name{};

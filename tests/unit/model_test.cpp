@@ -89,6 +89,23 @@ TEST(Model, MissingOrShortExternalWeightsAreNamed) {
   expect_error(ErrorCode::bad_model, {"weights.bin", "from_memory"}, [&] { from_bytes(bytes); });
 }
 
+TEST(Model, AnExternalWeightWithTheWrongLengthIsNotRead) {
+  const Model model(model_file("external/model"));
+  const ir::ConstantReader reader = constant_reader(model);
+  const auto& weights = model.impl().ir.graph.initializers;
+  ir::Constant weight =
+      *std::ranges::find_if(weights, [](const auto& each) { return each.external.has_value(); });
+  std::uint64_t& length = weight.external.value().length;
+  EXPECT_EQ(reader.view(weight).bytes(), length);
+
+  length -= sizeof(float);
+  EXPECT_EQ(reader.view(weight).type(), DataType::undefined);
+  EXPECT_TRUE(reader.numbers(weight, 0, 1).empty());
+
+  length = 0;  // ONNX allows a model to leave the length out.
+  EXPECT_EQ(reader.numbers(weight, 0, 1), std::vector{2.0});
+}
+
 TEST(Model, RunsFromAFileOrMemoryWithWeightsInsideOrOutside) {
   const fs::path external = model_file("external/model");
   for (const Model& model :
