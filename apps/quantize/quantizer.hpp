@@ -16,8 +16,9 @@
 namespace shapelane::quantize {
 
 /// A group of nodes that is quantized to 8 bits, or kept at a higher precision, as a whole: a
-/// convolution, an embedding table, or the matrix products that share an input. A layer at the
-/// higher precision stays in float32 or, for QNN, has 16-bit weights.
+/// convolution, an embedding table, or the matrix products that share an input. Nodes that share a
+/// weight are one layer too. A layer at the higher precision stays in float32 or, for QNN, has
+/// 16-bit weights.
 struct Layer {
   std::string op;
   std::vector<std::string> nodes;

@@ -116,8 +116,8 @@ class ResponseEncoder {
  public:
   virtual ~ResponseEncoder() = default;
 
-  /// An upper bound on the size of the body that `encode` makes, for the server to reserve. It runs
-  /// on the session's thread, so it must be fast.
+  /// An upper bound on the bytes that the outputs take in `encode`'s body, without the JSON around
+  /// them, for the server to reserve. It runs on the session's thread, so it must be fast.
   virtual std::uint64_t max_bytes(const Tensors& outputs) const = 0;
   virtual Response encode(const Tensors& outputs) const = 0;
 };
@@ -134,8 +134,8 @@ struct DeferredResponse {
 
 using Reply = std::variant<Response, DeferredResponse>;
 
-/// The application behind an `HttpServer`. Its methods must be thread-safe, and reject a request by
-/// throwing.
+/// The application behind an `HttpServer`. Its methods must be thread-safe. `check_headers` and
+/// `answer` reject a request by throwing.
 class Handler {
  public:
   virtual ~Handler() = default;

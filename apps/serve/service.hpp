@@ -19,7 +19,8 @@ namespace shapelane::serve {
 
 /// Serves a fixed set of models with the Open Inference Protocol (KServe v2), and text models also
 /// with OpenAI's and Cohere's protocols. It checks access, routes each request, submits inferences
-/// to the model's session, and keeps the metrics. The health endpoints skip the access check.
+/// to the model's session, and keeps the metrics. The server's own health endpoints skip the access
+/// check, but a model's `ready` does not.
 class Service : public Handler {
  public:
   /// `body_bytes` limits the size of a compressed body after decompression.

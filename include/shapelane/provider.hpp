@@ -17,7 +17,7 @@ namespace shapelane {
 using OptionMap = std::map<std::string, std::string, std::less<>>;
 
 /// Names an ONNX Runtime execution provider, such as `cuda`, and holds the options for it. The
-/// options are not validated until the provider is given to `Session` or `inspect`.
+/// options are not validated until the provider is used, as by `Session`, `inspect` or `apply_to`.
 class SHAPELANE_API Provider {
  public:
   // NOLINTBEGIN(google-explicit-constructor): a list of providers reads {Cuda{}, Cpu{}}.
@@ -33,9 +33,10 @@ class SHAPELANE_API Provider {
   /// chooses a GPU or NPU that works, or else the CPU.
   explicit Provider(std::string name, OptionMap options = {});
 
-  /// Returns a copy with one more option, which is passed to ONNX Runtime without validation. A key
-  /// that contains a dot, such as `session.disable_prepacking`, is a session configuration entry.
-  /// Any other key is a provider option.
+  /// Returns a copy with one more option, whose value is passed to ONNX Runtime without validation.
+  /// A key that contains a dot, such as `session.disable_prepacking`, is a session configuration
+  /// entry. Any other key is a provider option. A key that shapelane must control, or that the
+  /// provider would ignore, may be refused.
   Provider with_raw_option(const std::string& key, std::string value) const;
 
   const std::string& name() const noexcept { return name_; }

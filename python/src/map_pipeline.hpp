@@ -34,7 +34,8 @@ class MapPipeline {
   /// an exception, the session was closed, or the process is a forked child.
   void finish() const;
 
-  /// Cancels the requests that have not started.
+  /// Cancels the requests that have not started, and discards all outputs that `next` has not
+  /// returned.
   void cancel_remaining();
 
  private:

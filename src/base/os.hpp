@@ -106,8 +106,8 @@ std::filesystem::path user_cache_folder();
 /// libraries leave threads and exit handlers behind.
 class Library {
  public:
-  /// Loads a library by path. A bare file name goes through the system's search, which never tries
-  /// the current folder. Throws `unavailable`.
+  /// Loads a library by path. A bare file name goes through the system's search, which tries the
+  /// current folder only if `LD_LIBRARY_PATH` includes it. Throws `unavailable`.
   explicit Library(const std::filesystem::path& file);
 
   /// Returns the library with this file name if the process has already loaded it.

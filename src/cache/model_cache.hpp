@@ -36,8 +36,9 @@ constexpr std::string_view outline_file = "outline.onnx";
 void add_options(Key& key, const OptionMap& options, const OptionMap& raw);
 
 /// Reads and writes the cache entries of one session's model. It builds keys that cover the model's
-/// contents, and turns cache failures into the session's warnings. It is cheap to copy, and refers
-/// to its constructor's arguments, which must outlive every copy.
+/// contents, and warns about damaged entries. The caller reports a failed write with
+/// `warn_write_failed`. It is cheap to copy, and refers to its constructor's arguments, which must
+/// outlive every copy.
 class ModelCache {
  public:
   ModelCache(const Model& model, const SessionOptions& options, Diagnostics& diagnostics)
@@ -47,7 +48,8 @@ class ModelCache {
   const SessionOptions& options() const { return options_; }
 
   /// The start of every key: the kind of entry, and digests of the model and its custom operator
-  /// libraries. A large model is hashed again only after its files change. Throws `failed`.
+  /// libraries. If the cache is on, a large model is hashed again only after its files change.
+  /// Throws `failed`.
   Key key_for(std::string_view kind) const;
 
   /// Returns the entry for `key` if it exists and its checksums match. Warns if it is damaged.

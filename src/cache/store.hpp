@@ -39,11 +39,12 @@ struct Entry {
 };
 
 /// A key-value store on disk, in which each value is a folder of files with a manifest of
-/// checksums. It is the format of both the cache and compiled folders.
+/// checksums. It holds both the run-time cache and the models that `shapelane compile` compiles
+/// ahead of time.
 ///
 /// An entry is added or removed by one rename, and never changes in between, so any number of
 /// processes can share a store without locks. Nothing is flushed to the disk: an entry that a crash
-/// damages fails its checksums.
+/// damages fails its checksums, as does one that is being removed in place from a full disk.
 class Store {
  public:
   /// A store with a `limit`, in bytes, is a cache: it evicts the least recently used entries beyond

@@ -10,7 +10,7 @@
 namespace shapelane::cache {
 
 /// Provides the folder for a vendor's own cache, such as TensorRT's engine cache or OpenVINO's
-/// `cache_dir`, and backs that folder with an entry of a `Store`.
+/// `cache_dir`, and backs that folder with an entry in shapelane's on-disk cache (a `Store`).
 ///
 /// Vendors write their caches in place, without checksums, and key them on too little to tell
 /// models apart. So each session gives its vendor a private copy of a verified entry, and `save`
@@ -20,7 +20,8 @@ class VendorCache {
   /// `key` needs only what is specific to the vendor, because the model's digests are added to it.
   VendorCache(const ModelCache& cache, Store store, Key key);
 
-  /// The folder to give the vendor. Empty, after a warning, if the store cannot be written.
+  /// The folder to give the vendor. If the store cannot be written, the constructor warns, and this
+  /// is an empty path.
   std::filesystem::path folder() const;
 
   /// True if the folder was filled from an existing entry.

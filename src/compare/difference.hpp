@@ -18,7 +18,7 @@ namespace shapelane {
 class OutputComparator {
  public:
   /// Without `tolerance`, the default follows the device's `precision` or the output's type,
-  /// whichever is narrower.
+  /// whichever is less precise.
   OutputComparator(std::optional<double> tolerance, ComputeType precision);
 
   /// Adds one reference answer to the estimate of each output's typical magnitude.

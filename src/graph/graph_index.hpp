@@ -12,8 +12,8 @@
 
 namespace shapelane::ir {
 
-/// Looks up a graph's tensors by name. Unlike symbolic inference it follows every operator and
-/// works inside subgraphs, but it knows no shapes.
+/// Looks up a graph's tensors by name. Unlike symbolic inference it accepts any operator and works
+/// inside subgraphs, but it knows no shapes.
 class GraphIndex {
  public:
   /// What the graph says about one tensor.

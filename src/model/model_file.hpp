@@ -15,7 +15,9 @@
 namespace shapelane {
 
 /// An ONNX file or an external data file, as it was when its model was opened. A read returns those
-/// contents or throws `failed`, whatever has happened to the file since. Thread-safe.
+/// contents, or throws `failed` if the file has changed. Unless the file is `copied`, a change is
+/// detected by its size and timestamps, which can miss a write just after the previous one.
+/// Thread-safe.
 class ModelFile {
  public:
   /// How the contents stay within reach.

@@ -20,8 +20,8 @@ class Analysis;
 /// A `Job` is a request with its batch size, bucket and batch key. Jobs may share a batch only if
 /// their keys are equal. The key holds what must match, such as the sizes of the axes that are
 /// neither stacked nor padded. A padded dimension, such as the sequence length, may be shared by
-/// axes of several inputs. `Sizes` has one size for each such dimension, and a *bucket* is a
-/// `Sizes` that requests are rounded up to. A *profile* is a range of input shapes, as in TensorRT.
+/// axes of several inputs. A *bucket* has one size for each padded dimension, and requests are
+/// rounded up to it. A *profile* is a range of input shapes, as in TensorRT.
 class BatchLayout {
  public:
   /// `setup` has the model and its validated options, and must outlive the layout. `traits`
@@ -31,8 +31,8 @@ class BatchLayout {
   bool has_batch() const { return has_batch_; }
   bool has_padding() const { return padded_dimensions_ > 0; }
 
-  /// True if a batch is always padded to its bucket's sizes. Otherwise it is padded only to its
-  /// longest request's, unless `is_below_profiles`.
+  /// True if padding, when it is on, goes up to the bucket's sizes. Otherwise a batch is padded
+  /// only to its longest request's, unless `is_below_profiles`.
   bool pads_to_buckets() const { return traits_.new_shapes != ExecutorTraits::NewShapes::free; }
 
   /// True if the user's `pad` lets short requests be padded up to a profile's minimum, and no

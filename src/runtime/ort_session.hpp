@@ -58,8 +58,8 @@ class OrtSession {
   /// Loads `config.model`.
   OrtSession(const OrtSessionConfig& config, Ort::SessionOptions options);
   /// Loads `variant`, a rewritten copy of `config.model` such as `with_inputs` makes. The variant
-  /// need not outlive the session. If it has new nodes, `config.dataflow` must describe the
-  /// variant.
+  /// need not outlive the session. For new nodes that `config.dataflow` does not describe,
+  /// `placement` is an estimate.
   OrtSession(const OrtSessionConfig& config, const Model& variant, Ort::SessionOptions options);
   OrtSession(const OrtSession&) = delete;
   OrtSession& operator=(const OrtSession&) = delete;

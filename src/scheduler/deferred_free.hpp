@@ -37,9 +37,9 @@ class DeferredFree {
 /// for each new request. Not thread-safe.
 ///
 /// When a worker frees a block, glibc takes the arena lock of the thread that allocated the block,
-/// and the contention stops that thread from keeping a GPU busy. A thread that frees its own blocks
-/// takes no lock, and gets them back from its cache if it allocates before it has freed many more.
-/// The list never has more entries than the peak number of requests in flight.
+/// and the contention stops that thread from keeping a GPU busy. Freeing one request for each new
+/// one keeps the blocks in the submitting thread's malloc cache, which needs no lock. The list
+/// never has more entries than the peak number of requests in flight.
 class DeferredFreeList {
  public:
   void push(std::vector<DeferredFree> batch);

@@ -13,12 +13,13 @@
 namespace shapelane {
 
 /// Runs the scheduler's batches on the executor (the loaded model): it pads and stacks the
-/// requests, runs them, and splits the outputs. Unless graph analysis proves that this keeps the
-/// answers, it compares some requests with the same requests run alone. With sequence packing, it
-/// concatenates the tokens of the requests that allow it instead of padding them. Thread-safe.
+/// requests, runs them, and splits the outputs. To check that batching and padding do not change
+/// the outputs, it also runs some requests alone, unless graph analysis proves both safe or the
+/// user trusts them. With sequence packing, it concatenates the tokens of the requests that allow
+/// it instead of padding them. Thread-safe.
 ///
-/// A job is a validated request with its batch size, its bucket (the sizes that it is padded to)
-/// and, once it has run, its result.
+/// A job is a validated request with its batch size, its bucket (its sizes rounded up, which group
+/// it with similar requests) and, once it has run, its result.
 class BatchPipeline final : public BatchHandler {
  public:
   /// `setup` holds the model and its checked options. `row_executors` are the models that were
@@ -44,11 +45,12 @@ class BatchPipeline final : public BatchHandler {
            Cancellation& cancellation) noexcept override;
 
   /// Has the executor compile or capture what jobs with these shapes will need. With `all_buckets`,
-  /// it also does so for every bucket in the shape profiles, if there are at most 32, padding is on
-  /// and sequence packing is off.
+  /// it also does so for every bucket in the shape profiles, if there are at most 32, batches are
+  /// padded to their buckets, and sequence packing is off.
   void warm_up(std::span<const Job> jobs, bool all_buckets);
 
-  /// Says whether batching and padding are now in use. A failed check turns them off.
+  /// Says whether batching and padding are now in use. A failed check turns off the one at fault
+  /// or, with `strict`, fails its batches.
   const BatchPolicy& policy() const { return policy_; }
   /// The object that compares batched requests with the same requests run alone. Null if graph
   /// analysis makes that unnecessary.

@@ -18,8 +18,9 @@ namespace shapelane {
 /// Thread-safe.
 class Router {
  public:
-  /// `provider` is the name of the executor's provider. `row_executors` is empty unless the session
-  /// packs. The setup and the executors must outlive the router.
+  /// `provider` is the name of the executor's provider. `row_executors` run the model as rewritten
+  /// for sequence packing, which puts several requests' tokens end to end in one sequence. It is
+  /// empty if packing is off. The setup and the executors must outlive the router.
   Router(const Setup& setup, Executor& executor, std::string provider,
          std::span<const RowExecutor> row_executors = {});
   Router(const Router&) = delete;
@@ -31,11 +32,13 @@ class Router {
   std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options) {
     return submit_and_recycle(requests, options);
   }
-  /// As `introspection::submit_and_recycle`.
+  /// Like `submit_all`, but leaves a used map in each of `requests`, so that the caller can reuse
+  /// its memory.
   std::vector<Pending> submit_and_recycle(std::span<Tensors> requests, const RunOptions& options);
 
-  /// Prepares the samples' own buckets or, with `all_buckets`, every bucket in the profiles, if
-  /// there are at most 32.
+  /// Prepares for requests that are shaped like `samples`. With `all_buckets`, on a device that
+  /// pads to fixed sizes, it also prepares every such size in the user's shape ranges, unless there
+  /// are over 32 or sequence packing is on.
   void warm_up(const std::vector<Tensors>& samples, const RunOptions& options, bool all_buckets);
 
   void close();
@@ -55,8 +58,9 @@ class Router {
   Executor& executor_;
   std::string provider_;
   SharedDimensions shared_dimensions_;
-  /// True on a CPU with dynamic shapes if neither `batch` nor `pack` is in effect. `run` then
-  /// neither merges nor pads, and so gives exactly ONNX Runtime's answer, on the caller's thread.
+  /// True on a CPU with dynamic shapes if neither `batch` nor `pack` is in effect. `run` then works
+  /// on the caller's thread and never merges. It pads only a request that is shorter than the shape
+  /// ranges allow, and otherwise gives exactly ONNX Runtime's answer.
   bool run_skips_batching_;
   BatchPipeline pipeline_;
   std::shared_ptr<Scheduler> scheduler_;

@@ -19,11 +19,11 @@ struct Setup;
 /// stores each stream's state. Immutable.
 class StateFeedback {
  public:
-  /// What `take_state` must know about a request that `add_state` has completed.
+  /// What `take_state` must know about a request to which `add_state` has added the state.
   struct Step {
     /// The state's outputs that the caller has asked for.
     std::vector<std::string> returned{};
-    /// For each state tensor, the shape of its zeros if one of their sizes was only assumed.
+    /// For each state tensor, the shape that was used if it is zeros with a guessed batch size.
     std::vector<std::optional<Shape>> assumed{};
   };
 

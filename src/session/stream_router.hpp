@@ -35,8 +35,8 @@ class StreamRouter final : public RequestQueue {
   Pending submit(Tensors inputs, RunOptions options);
   std::vector<Pending> submit_all(std::vector<Tensors> requests, const RunOptions& options);
 
-  /// Warms up the router for first steps like `samples`. With `all_buckets`, it also prepares the
-  /// other padded sizes in the shape profiles, if there are at most 32. No stream is changed.
+  /// Warms up the router for first steps like `samples`. `all_buckets` is as in `Router::warm_up`.
+  /// No stream is changed.
   void warm_up(std::vector<Tensors> samples, RunOptions options, bool all_buckets);
 
   /// Rejects all later steps. Unless it is called from a callback, this also waits until the

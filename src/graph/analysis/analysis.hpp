@@ -15,8 +15,8 @@
 /// Proves from a model's graph that requests can be merged and padded without changing answers.
 namespace shapelane::analysis {
 
-/// The properties that an `Analysis` is asked to prove. Dimensions are identified by their labels:
-/// see `symbolic::label_of`.
+/// The properties that an `Analysis` is asked to prove. A dimension is identified by its *label*,
+/// which is its name in the model, or `input:axis` if it has none.
 struct Question {
   std::set<std::string> batch{};  ///< If empty, the analysis chooses the batch dimension.
   /// If empty, the analysis tries each of the other dynamic dimensions.
@@ -33,8 +33,9 @@ struct Proof {
   Conditions conditions{};  ///< What a padding proof assumes about a request's elements.
 };
 
-/// The sizes of one input axis that the graph is built for, as a table of 512 positions limits a
-/// text's length. A request outside the range usually fails, but some graphs cut it to fit.
+/// The range of sizes that the graph supports on one input axis. For example, a table of 512
+/// position embeddings limits a text to 512 tokens. A request outside the range usually fails, but
+/// some graphs cut it to fit.
 struct SizeLimit {
   std::size_t input;
   std::size_t axis;
@@ -44,7 +45,8 @@ struct SizeLimit {
 
 /// Analyses a model's graph to find whether merging requests into a batch, and padding them, keep
 /// every answer unchanged. It also tells whether the proofs cover a given request, and computes
-/// that request's output shapes. Immutable.
+/// that request's output shapes. Each dynamic dimension has an index, called its *symbol*.
+/// Immutable.
 class Analysis {
  public:
   Analysis(const ir::Model& model, ir::ConstantReader& reader, const Question& question);
@@ -58,7 +60,7 @@ class Analysis {
   /// not cover these sizes, or if the request supplies an optional input. `inputs` is in the
   /// model's order, with null for an optional input that is left out.
   std::optional<std::vector<std::int64_t>> sizes_of(std::span<const Tensor* const> inputs) const;
-  /// The symbol of a dynamic input axis. Axes to which the graph gives one size have one symbol.
+  /// The symbol of a dynamic input axis. Axes that the graph requires to be equal share a symbol.
   std::optional<std::size_t> symbol_at(std::size_t input, std::size_t axis) const;
   /// True if the request's values meet the conditions of the padding proofs. `sizes_of` must have
   /// accepted the request, and its inputs must be in host memory.

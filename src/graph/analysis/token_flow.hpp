@@ -13,9 +13,10 @@ namespace shapelane::analysis {
 /// Analyses a model for sequence packing, which concatenates several token sequences into one row
 /// with no padding between them. It classifies each node by how it combines tokens.
 ///
-/// A node that handles each token, or each pair of a query and a key, independently needs no
-/// change. A node that combines tokens, such as attention's softmax or a pooling sum, gets a `Role`
-/// that tells the packing pass how to keep the sequences apart. Immutable.
+/// A node that treats each token, or each pair of a query and a key, on its own keeps its operator,
+/// and `Operand` says which of its inputs must be rebuilt for the packed row. A node that combines
+/// tokens, such as attention's softmax or a pooling sum, gets a `Role` that tells the packing pass
+/// how to keep the sequences apart. Immutable.
 class TokenFlow {
  public:
   /// What a node that depends on the request's values does along the token axis.
@@ -49,16 +50,20 @@ class TokenFlow {
   };
 
   /// Throws an `Obstacle` that names a node if the model cannot be packed. `model` must have no
-  /// local functions, and must outlive this. The question's `batch` and `pad` are not used.
+  /// local functions, and must outlive this. `question.outputs` lists the outputs to analyse, and
+  /// `question.pad_values` gives each input's padding value. Its other fields are ignored.
   TokenFlow(const ir::Model& model, ir::ConstantReader& reader, const Question& question);
 
   const ir::Model& model() const { return model_; }
+  /// The graph, lowered to primitive operations with symbolic shapes. A `Ref` is one of its
+  /// tensors, and a symbol is a dynamic dimension of the inputs.
   const symbolic::Program& program() const { return program_; }
   /// The indices of the outputs that the steps compute.
   const std::vector<std::size_t>& outputs() const { return outputs_; }
   /// In topological order.
   const std::vector<Step>& steps() const { return steps_; }
-  /// What a request's values must meet. Each query then has a key that the model does not mask.
+  /// The conditions that a request's values, such as its attention mask, must meet to be packed.
+  /// They ensure that every query has at least one unmasked key.
   const Conditions& conditions() const { return conditions_; }
   /// True if the model's own mask is proven to keep padding out of attention.
   bool masks_padding() const { return masks_padding_; }
@@ -77,7 +82,7 @@ class TokenFlow {
   /// The axes whose size depends on the sequence length.
   symbolic::Axes token_axes(symbolic::Ref value) const;
 
-  /// The size of each symbol, for this batch size and sequence length.
+  /// The size of each of the inputs' dynamic dimensions, for this batch size and sequence length.
   std::vector<std::int64_t> sizes_for(std::int64_t rows, std::int64_t length) const;
   /// The value of a size for this batch size and sequence length.
   std::int64_t evaluate(const symbolic::Expr& size, std::int64_t rows, std::int64_t length) const;

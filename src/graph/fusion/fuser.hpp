@@ -56,7 +56,8 @@ class Fuser {
 
   /// Small tensors that hold a NaN if float16 overflowed, for the caller to add as graph outputs.
   const std::vector<TensorInfo>& probes() const { return probes_; }
-  /// A message for each MatMul or LayerNormalization with a rank-3 output that could not be fused.
+  /// A message for each MatMul or LayerNormalization with a rank-3 output that was left unfused
+  /// because of its weights or sizes.
   const std::vector<std::string>& unfused() const { return unfused_; }
 
   // The calling pass adds its own nodes, such as attention, with the functions below.

@@ -8,12 +8,14 @@
 
 namespace shapelane::symbolic {
 
-/// Lowers one ONNX node for symbolic shape inference. Its methods append primitive operations to a
-/// `Program` (the lowered graph), infer their shapes, and constant-fold small tensors. A `Ref` is a
-/// tensor in that program, and an `Expr` is an integer formula in the inputs' dynamic dimensions.
-/// Throws `Unsupported`, or `std::out_of_range` for a node that is not valid.
+/// Appends primitive operations to a `Program` (the graph in the form that symbolic shape inference
+/// uses), infers their shapes, and constant-folds small tensors. Each ONNX operator's rule in
+/// graph/rules calls these methods to lower its node. A `Ref` is a tensor in that program, and an
+/// `Expr` is an integer formula in the inputs' dynamic dimensions. Throws `Unsupported`, or
+/// `std::out_of_range` for a node that is not valid.
 class Builder {
  public:
+  /// The operations are attributed to `node`, which is null for inputs and initializers.
   Builder(Program& program, ir::ConstantReader& reader, const ir::Node* node)
       : program_(program), reader_(reader), node_(node) {}
 

@@ -17,7 +17,8 @@ namespace shapelane {
 /// the compiled folder (made ahead of time), then the cache (the vendor's own, if the user has
 /// named its folder), then the vendor's compiler. It stores newly compiled code as ONNX Runtime's
 /// EPContext models, in which one node stands for each compiled subgraph. A *bucket* is a shape for
-/// each of the model's inputs, unset for an omitted optional input.
+/// each of the model's inputs, unset for an omitted optional input. For a compiler that takes
+/// dynamic shapes, it only says which inputs are given.
 ///
 /// Not thread-safe, except that any thread may call `cache_status`.
 class EpContextCache {

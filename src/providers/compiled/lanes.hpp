@@ -9,11 +9,11 @@
 
 namespace shapelane {
 
-/// Caches a model's lanes, and compiles each when it is first needed. A lane here is a compiled
-/// ONNX Runtime session. There is one for each set of input shapes or, if the compiler takes
-/// dynamic shapes, for each choice of optional inputs. Beyond `max_compiled_lanes` (32), the cache
-/// evicts the least recently used lane. Thread-safe: requests on existing lanes keep running while
-/// a new lane is compiled.
+/// Caches a model's lanes. Each is loaded from disk, or compiled, when it is first needed. A lane
+/// here is a compiled ONNX Runtime session. There is one for each set of input shapes or, if the
+/// compiler takes dynamic shapes, for each choice of optional inputs. Beyond `max_compiled_lanes`
+/// (32), the cache evicts the least recently used lane. Thread-safe: requests on existing lanes
+/// keep running while a new lane is compiled.
 class CompiledLanes {
  public:
   /// One compiled session, with its shapes as text and its usage counts.
@@ -36,8 +36,8 @@ class CompiledLanes {
   /// this only if `compiler.compiles_together()` is true.
   void compile_together(std::span<const Shapes> buckets);
 
-  /// Returns the lane for these shapes, compiling it if necessary. Throws if compiling fails, or
-  /// leaves all computation on the CPU.
+  /// Returns the lane for these shapes, compiling it if necessary. Throws if compiling fails, or if
+  /// the compiler leaves all the computation on the CPU (with `strict`, any of it).
   std::shared_ptr<Lane> get(const Shapes& shapes);
 
   /// Fills in the report's cache status, lanes and node counts.

@@ -40,8 +40,8 @@ struct WorkerStats {
 /// evicts the least frequently used lane. Not thread-safe.
 ///
 /// A graph refers to buffers and compiled code that the model's kernels keep between runs. If those
-/// may be freed, all lanes become stale, and are captured again on demand. Capturing stops for good
-/// if a run cannot be replayed, or if three captures in a row fail.
+/// may be freed, all lanes become stale, and are captured again on demand. No lane is created or
+/// rebuilt after a run turns out not to be replayable, or after three captures in a row fail.
 class LaneCache {
  public:
   /// Runs a request on the session without a lane. Host outputs must be ready when it returns.

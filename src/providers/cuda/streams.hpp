@@ -14,7 +14,7 @@ namespace shapelane::cuda {
 /// outputs. Only the constructor makes the GPU's context current by itself. For the other calls,
 /// the thread must hold a `Gpu::Current`.
 ///
-/// Work never goes on the caller's stream itself: the default stream cannot be captured, and a
+/// Kernels and copies never go on the caller's stream: the default stream cannot be captured, and a
 /// capture of any other stream would also record what the caller's other threads put on it.
 class Streams {
  public:

@@ -25,7 +25,8 @@ class ModelView {
   std::int64_t opset() const { return model_.opsets.contains("") ? model_.opsets.at("") : 0; }
   bool has_static_inputs() const { return has_static_inputs_; }
 
-  /// The elements of a small constant. Empty if it is large or unreadable.
+  /// The elements of a small constant. Empty if it is large or unreadable. Throws `wire::Malformed`
+  /// if its shape is damaged.
   std::vector<double> numbers(const ir::Constant& constant);
 
   /// The symbolic shape of the main graph's tensor with this name, and its elements if they are

@@ -28,7 +28,7 @@ class Workarounds {
   /// For each node that is moved to the CPU, a clause that says why.
   std::vector<std::string> reasons() const;
 
-  /// True if the model needs no workaround.
+  /// True if the model needs no workaround. This is meaningful only with the original ONNX file.
   bool empty() const {
     return cpu_nodes_.empty() && ranges_.empty() && float64_inputs_.empty() &&
            checked_nodes_.empty();
@@ -48,8 +48,8 @@ class Workarounds {
   Json record() const;
 
   /// Call this before loading a compiled model, with the `record` that was stored with it, or null
-  /// if an earlier release stored none. Throws if the compiled model lacks a needed workaround.
-  /// Without the original ONNX file that cannot be told, so the request checks are then taken from
+  /// if an earlier release stored none. Throws if the compiled model lacks a needed workaround. If
+  /// the original ONNX file is absent, this skips that test, and takes the request checks from
   /// `record`.
   void restore(const Json& record);
 
