@@ -14,10 +14,10 @@
 
 namespace shapelane {
 
-/// Finds out whether a failed run means that the device has failed. ONNX Runtime reports a broken
-/// device and a node that rejects its input alike, so the monitor tests the device. For an NVIDIA
-/// GPU it asks the driver. On any other device, it reruns a request that has succeeded before.
-/// Thread-safe.
+/// Finds out whether a failed run means that the device has failed. ONNX Runtime's error does not
+/// distinguish a broken device from a node that rejects its input, so the monitor tests the device.
+/// For an NVIDIA GPU it asks the driver. On any other device, it reruns a request that has
+/// succeeded before. Thread-safe.
 class DeviceMonitor {
  public:
   /// Both references must outlive the monitor. A model on the CPU is monitored only if

@@ -17,7 +17,7 @@ namespace shapelane {
 
 class DeviceSlicer;
 
-/// An output of an unbatched request that is smaller than this is copied, which is faster than
+/// If a request runs unbatched, each output smaller than this is copied, which is faster than
 /// handing the executor's own buffer to the caller.
 constexpr std::size_t min_zero_copy_bytes = std::size_t{1} << 20U;
 
@@ -34,8 +34,9 @@ struct ExecutorTraits {
   bool on_host{};
 };
 
-/// An optional interface of an `Executor`, for the extra runs that verify batching and padding. It
-/// runs each request exactly as given, whatever its shapes. Thread-safe.
+/// An optional interface of an `Executor`, for the extra runs which check that batching and padding
+/// do not change a request's outputs. It runs each request exactly as given, whatever its shapes.
+/// Thread-safe.
 class ReferenceExecutor {
  public:
   /// Runs a request without compiling or capturing anything for its shapes. `Executor::describe`
@@ -83,7 +84,7 @@ class Executor {
   virtual ReferenceExecutor* reference() { return nullptr; }
 
   /// The interface that batches tensors in device memory: the state of a stateful model, or the
-  /// tensors of requests in ragged rows. Null if this executor has no such tensors to batch.
+  /// inputs and outputs of sequence packing. Null if this executor has no such tensors to batch.
   virtual const DeviceSlicer* slicer() const { return nullptr; }
 
   /// Allocates host memory for one input of a batch.

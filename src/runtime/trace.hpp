@@ -20,11 +20,12 @@ class ProfilerTrace {
   ProfilerTrace(const std::filesystem::path& file, std::atomic<std::size_t>& traces_written,
                 Ort::SessionOptions& options);
 
-  /// Ends profiling, and moves the trace to the user's file. Several sessions may share that file,
-  /// as when each shape is compiled into its own session. Of those that have run, the first to
-  /// finish writes `trace.json`, the second `trace.2.json`, and so on. A session that never ran
-  /// writes `trace.json` only if none that ran has finished, and a later trace replaces it. A
-  /// failure is only logged.
+  /// Ends profiling, and moves the trace to the user's file. A failure is only logged.
+  ///
+  /// Several sessions may share that file, as when each shape is compiled into its own session. If
+  /// it is `trace.json`, the first session to finish writes that name, the second `trace.2.json`,
+  /// and so on. A session that never ran takes no number: its trace is kept as `trace.json` only if
+  /// no session that ran has written one, and a later trace replaces it.
   void finish(Ort::Session& session, bool has_run) const noexcept;
 
  private:

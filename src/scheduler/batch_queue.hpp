@@ -11,10 +11,10 @@
 
 namespace shapelane {
 
-/// The scheduler's waiting requests, grouped by batch key and bucket. Only requests with equal
-/// batch keys may share a batch, and a bucket is the sizes that a request is padded to. The queue
-/// decides which requests form the next batch, from their priority, their age and the cost of
-/// padding them. Only `size` is thread-safe.
+/// The scheduler's waiting requests, grouped by batch key and bucket. A *batch key* is a string
+/// that is equal for requests that may share a batch. A *bucket* is the set of sizes, such as a
+/// sequence length, that a request is padded to. The queue decides which requests form the next
+/// batch, from their priority, their age and the cost of padding them. Only `size` is thread-safe.
 class BatchQueue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -39,8 +39,10 @@ class BatchQueue {
   /// Removes and returns the next batch; the queue must not be empty. The batch always holds the
   /// oldest of the most urgent requests, so that no bucket starves. It is filled from that
   /// request's bucket, and then, if `costs.can_join_buckets()`, from nearby buckets whose extra
-  /// padding costs less than a run of their own. If `costs` gives the batch a fixed capacity in
-  /// tokens, it is instead filled with the most urgent, and then the largest, requests that fit.
+  /// padding costs less than a run of their own.
+  ///
+  /// With sequence packing, `costs` may give the batch a fixed capacity in tokens. The batch is
+  /// then filled with the most urgent requests that fit, the largest first.
   std::vector<PendingPtr> pop_batch(const BatchHandler& costs);
 
   /// Removes and returns the requests whose deadline has passed. Sets `next_deadline` to the
@@ -66,7 +68,7 @@ class BatchQueue {
   struct Entry {
     PendingPtr request;
     QueuePlace place;
-    std::int64_t rows;
+    std::int64_t rows;  ///< `Task::rows`: what the request adds to the batch size.
     std::size_t bytes;
   };
 

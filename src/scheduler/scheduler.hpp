@@ -13,19 +13,20 @@
 
 namespace shapelane {
 
-/// Dynamic batching: a bounded request queue, and the threads that pass its batches to a
-/// `BatchHandler`, which runs them. A worker counts as idle while fewer than `concurrent_batches`
-/// batches are running. An idle worker never waits for a batch to fill, so batches grow only while
-/// all workers are busy. A callback, below, is one given to `Pending::on_done`. Thread-safe.
+/// Dynamic batching: a bounded request queue, and the worker threads that pass its batches to a
+/// `BatchHandler`, which runs them. A worker is said to be idle while fewer than
+/// `concurrent_batches` batches are running. An idle worker never waits for a batch to fill, so
+/// batches grow only while all workers are busy. Below, a callback is a function given to
+/// `Pending::on_done`. Thread-safe.
 ///
 /// A `Pending` holds a weak pointer to the scheduler, so a `std::shared_ptr` must own the
 /// scheduler. A `Pending` can briefly keep it alive after the owner has released it. The owner must
 /// therefore call `stop` before it destroys the handler.
 class Scheduler final : public RequestQueue {
  public:
-  /// How much work runs at once, and how much may wait. An empty queue takes a request of any size.
-  /// This scheduler's callbacks never block on a full queue, so their requests may exceed the
-  /// limits too.
+  /// How much work runs at once, and how much may wait. The queue may exceed its limits in two
+  /// cases: an empty queue takes a request of any size, and a request that one of this scheduler's
+  /// callbacks submits never waits for room.
   struct Limits {
     std::size_t concurrent_batches;
     /// Threads beyond `concurrent_batches` keep the device busy while others run callbacks.
@@ -42,8 +43,9 @@ class Scheduler final : public RequestQueue {
   /// starts the threads.
   void submit(std::span<const PendingPtr> requests);
 
-  /// Each call of `submit` frees one ended request. A caller that submits many requests at once
-  /// must take as many ended requests from here, and free those itself.
+  /// Ended requests are kept for the submitting threads to free, which avoids contention in malloc.
+  /// Each call of `submit` frees only one, so a caller that submits `count` requests at once must
+  /// take that many ended requests with this function, and free them.
   DeferredFreeList take_deferred_frees(std::size_t count);
 
   /// For a caller that is about to wait: runs the request on this thread if a worker is idle and

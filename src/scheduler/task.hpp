@@ -37,7 +37,8 @@ class Task {
   /// Only tasks with equal keys share a batch. A task with an empty key always runs by itself.
   std::string_view batch_key;
   /// The size that each padded dimension, such as the sequence length, is rounded up to. A task may
-  /// also join a batch with a larger bucket.
+  /// also join a batch with a larger bucket. If batches have a fixed `BatchCost::capacity`, this
+  /// instead holds one number: how much of that capacity the task takes.
   std::span<const std::int64_t> bucket;
   /// How much the task counts towards the maximum batch size. This is its own batch size or, with
   /// sequence packing, the number of tokens that it takes.

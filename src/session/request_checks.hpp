@@ -14,7 +14,7 @@ namespace shapelane {
 
 struct Setup;
 
-/// The index of the output with this name. Throws `bad_input` if there is none, or it is no tensor.
+/// The index of the output with this name. Throws `bad_input` if it is missing or is not a tensor.
 std::size_t find_output(const Model& model, std::string_view name);
 
 /// True if the request fits a profile as it is, or if there are no profiles.
@@ -26,8 +26,8 @@ std::vector<const Tensor*> check_inputs(const Model& model, Device device, const
 
 /// Checks names, types, devices and shapes against the model and its profiles. Throws `bad_input`.
 /// Tensors may be on the host or on `device`. If `SessionOptions::batch` is set, a request on the
-/// host may have a larger batch size than the profiles allow, because it can be split. If `pad` is
-/// set, it may be shorter than they allow.
+/// host may have a larger batch size than the profiles allow, because it can be split. If
+/// `SessionOptions::pad` is set, such a request may be shorter than the profiles allow.
 Request check_request(const Setup& setup, Device device, const Tensors& inputs,
                       const RunOptions& options);
 

@@ -5,23 +5,23 @@
 
 #include <shapelane/tensor.hpp>
 
-/// The error measure of sampled checks, `compare` and `tune`. An error is relative to the largest
-/// magnitude in the reference answer, or to the output's typical magnitude if that is larger. So a
-/// single logit near zero does not fail a check. Mask constants such as -1e9 are left out of both
-/// magnitudes, because they would hide every error.
+/// The error measure of `BatchVerifier` and of the commands `compare` and `tune`. An error is
+/// relative to the largest magnitude in the expected tensor, or to the output's typical magnitude
+/// if that is larger. So a single logit near zero does not fail a check. Mask constants such as
+/// -1e9 are left out of both magnitudes, because they would hide every error.
 namespace shapelane {
 
-/// Estimates the typical magnitude of one output, as the median of the largest magnitudes in its
-/// recent reference answers.
+/// Estimates the typical magnitude of one model output, for `scaled_error`. It notes the largest
+/// magnitude in each recent expected tensor of that output, and takes the median.
 class ErrorScale {
  public:
-  /// Adds a reference answer, which must be in host memory. An answer that is not of floats, or
-  /// whose largest magnitude was seen recently, is ignored.
+  /// Adds an expected tensor, which must be in host memory. The tensor is ignored if it does not
+  /// hold floats, or if its largest magnitude was seen recently.
   void observe(const Tensor& expected);
 
-  /// The typical magnitude, or zero if no answer has been observed.
+  /// The typical magnitude, or zero if no tensor has been observed.
   double typical() const;
-  /// True once enough different answers have been observed for `typical` to be reliable.
+  /// True once enough different tensors have been observed for `typical` to be reliable.
   bool is_settled() const;
 
  private:

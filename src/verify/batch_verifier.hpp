@@ -13,10 +13,10 @@
 
 namespace shapelane {
 
-/// Runs batches on the executor (the loaded model), and checks that merging requests into a batch,
-/// and padding them, keep their answers. It is used if graph analysis cannot prove that. It
-/// compares sampled requests of real batches with the same requests run alone. If the device cannot
-/// make such reference runs, both sides of the comparison run on the CPU.
+/// Runs batches on the executor (the loaded model), and checks that neither merging requests into a
+/// batch nor padding them changes their answers. It is used if graph analysis cannot prove that. It
+/// compares sampled requests of real batches with *reference runs* of the same requests alone. If
+/// the device cannot make reference runs, both sides of the comparison run on the CPU.
 ///
 /// On a mismatch, it finds out whether merging or padding is the cause, and turns that feature off
 /// in `policy`. If padding changes only one kind of edge case, such as an all-zero mask, it stays
@@ -33,7 +33,7 @@ class BatchVerifier final : public BatchExecutor {
   /// Returns the batch's outputs. Returns nothing if a check rejected the batch or could not
   /// decide, and the jobs must then be regrouped.
   std::optional<std::vector<Tensor>> run(const Batch& batch) override;
-  /// Makes the checks that are due on a batch, using only reference runs. It answers no job.
+  /// Makes the checks that are due on a batch, using only reference runs. The jobs get no outputs.
   void check(const Batch& batch) override;
   /// The shape that one of the job's outputs has when the job runs alone.
   Shape output_shape(const Job& job, std::size_t position) override;
@@ -46,14 +46,16 @@ class BatchVerifier final : public BatchExecutor {
 
   ReferenceRunner& reference() { return reference_; }
 
-  /// The results of the checks so far, as JSON, which spares a later session its first checks. A
-  /// failed check in `stored`, which another session may have saved meanwhile, is kept.
+  /// The results of the checks so far, as JSON, which spares a later session its first checks.
+  /// `stored` is what another session may have saved meanwhile. If merging or padding is turned off
+  /// there, it stays off in the result.
   std::string save(std::string_view stored = {}) const;
   /// Takes over the results in text from `save`. Text that it cannot use is ignored.
   void restore(std::string_view saved);
 
-  /// Marks the results as sufficient for a session that has no ONNX file to check against. Returns
-  /// false, and marks nothing, if merging or padding has been turned off as unsafe.
+  /// Marks the results as sufficient for a later session that has only the compiled model, and so
+  /// cannot make checks. Returns false, and marks nothing, if merging or padding has been turned
+  /// off as unsafe.
   bool mark_verified() { return verified_ = policy_.merging.safe && policy_.padding.safe; }
 
   /// True if a check has found a kind of request that must not be padded.

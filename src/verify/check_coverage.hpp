@@ -13,10 +13,15 @@
 
 namespace shapelane {
 
-/// Chooses the requests of a batch that `BatchVerifier` runs again alone, to check that merging and
-/// padding kept their answers. It records the buckets, batch sizes and input values that have
-/// passed, and asks for a check when a batch goes beyond them. Otherwise it spends 1% of the
-/// device's time on spot checks. Thread-safe, and its memory is bounded.
+/// Chooses the requests of a batch that `BatchVerifier` runs again alone, to check that merging
+/// them into a batch and padding them did not change their answers. It records the buckets, batch
+/// sizes and input values that have passed, and asks for a check when a batch goes beyond them.
+/// Otherwise it spends 1% of the device's time on spot checks. Thread-safe, and its memory is
+/// bounded.
+///
+/// A *job* is one request of a batch, and a *row* is one position on the batch axis. A *bucket*
+/// groups the batches that ask for the same outputs and whose input shapes, apart from the batch
+/// size, round up to the same sizes.
 class CheckCoverage {
  public:
   using Seconds = std::chrono::duration<double>;
@@ -25,14 +30,14 @@ class CheckCoverage {
   struct DueChecks {
     std::set<std::size_t> jobs;  ///< The indices of the jobs to compare with runs alone.
     bool probe_padding{};        ///< Also fill their padding with extreme values, and compare.
-    bool is_spot_check{};        ///< Report the time that the checks take to `add_check_time`.
+    bool is_spot_check{};        ///< If true, pass the checks' duration to `add_check_time`.
   };
 
   CheckCoverage(const BatchLayout& layout, std::size_t inputs) : layout_(layout), values_(inputs) {}
 
-  /// The first few requests in each bucket are always checked. With `thorough`, so are larger
-  /// batches, more padding and outlying input values, and spot checks are made. Pass false if the
-  /// user has chosen to trust the merging and padding that the batch uses.
+  /// The first few merged or padded requests in each bucket are always checked. With `thorough`, so
+  /// are larger batches, more padding and outlying input values, and spot checks are made. Pass
+  /// false if the user has chosen to trust the merging and padding that the batch uses.
   DueChecks due_checks(const Batch& batch, bool thorough);
 
   /// The range of each input's values in all earlier checks and in the jobs of `due`.
@@ -41,7 +46,8 @@ class CheckCoverage {
   /// Records that the checks in `due` have passed.
   void record(const Batch& batch, const DueChecks& due, const std::vector<ValueRange>& values);
 
-  /// These two calls add to and take from the time budget for spot checks.
+  /// `add_run_time` adds 1% of a run's time to the budget for spot checks, and `add_check_time`
+  /// subtracts the time that a spot check took.
   void add_run_time(Seconds device_time);
   void add_check_time(Seconds check_time);
 

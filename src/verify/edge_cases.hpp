@@ -11,12 +11,13 @@
 
 namespace shapelane {
 
-/// Tracks the kinds of request that padding can change even in a model that masks it correctly. A
-/// request is such an *edge case* if a padded input is empty, has a batch item that holds only the
-/// pad value (as an all-zero mask does), or holds a float that could outweigh a mask constant (NaN,
-/// or a magnitude above 1e5). The caller checks each kind against an unpadded run, and records the
-/// result here. If a kind fails, only requests of that kind run alone. A `Job` is one request.
-/// Thread-safe.
+/// Tracks the kinds of request whose answers padding can change, even in a model that masks the
+/// padding correctly. A request is such an *edge case* if one of its padded inputs is empty, has a
+/// batch item that holds only the pad value (as an all-zero mask does), or holds a float that could
+/// outweigh an additive mask (NaN, or a magnitude above 1e5).
+///
+/// `BatchVerifier` checks each kind against an unpadded run, and records the result here. If a kind
+/// fails, only requests of that kind run alone. A `Job` is one request. Thread-safe.
 class EdgeCases {
  public:
   /// Bit `i` is set if input `i` makes the request an edge case, so an ordinary request has kind 0.

@@ -12,10 +12,12 @@
 namespace shapelane {
 
 /// Predicts the shapes that a request's outputs have when it runs alone, so that a batch's padded
-/// outputs can be cut back to them. It uses ONNX shape inference until a real run contradicts that,
-/// and otherwise remembers the shapes from runs with the same input shapes. Thread-safe.
+/// outputs can be cut back to them. It relies on ONNX shape inference. If that gives no shape for
+/// an output, or a real run contradicts it, the shape comes from an earlier run with the same input
+/// shapes. Thread-safe.
 class OutputShapes {
  public:
+  /// `inferred` holds the model's output declarations, completed by shape inference.
   OutputShapes(const Model& model, const std::vector<TensorInfo>& inferred);
 
   /// Returns nothing if the shape is not known yet. `output` is an index among the model's outputs.
@@ -23,7 +25,7 @@ class OutputShapes {
   /// True if the shape of every output that the request asks for is known.
   bool knows(const Request& request) const;
 
-  /// Compares the inferred shapes with a real run's `outputs`, and remembers any that differ.
+  /// Remembers those shapes of a real run's `outputs` that inference does not predict.
   void learn(const Request& request, std::span<const Tensor> outputs);
 
  private:

@@ -22,8 +22,9 @@ class Workarounds;
 /// Runtime sessions. `EpContextCache` caches the results, and `open_compiled` runs requests on
 /// them.
 ///
-/// A *lane* is one ONNX Runtime session, compiled for one set of input declarations. A *compiled
-/// folder* holds lanes that were compiled ahead of time, and a *plan*: a file of session options.
+/// A *lane* is one ONNX Runtime session, compiled for one set of static or dynamic input shapes. A
+/// *compiled folder* holds lanes that were compiled ahead of time, and a file of session options,
+/// called the *plan*.
 class VendorCompiler {
  public:
   /// Describes one lane to compile.
@@ -32,7 +33,8 @@ class VendorCompiler {
     /// input whose default is compiled in as a constant.
     std::vector<TensorInfo> inputs;
     std::string shapes;  ///< The inputs' shapes as text, for reports and cache keys.
-    /// Where to write the EPContext model, or empty for nowhere. No other call uses its folder.
+    /// Where to write the EPContext model, or empty to write none. No other call of `compile`
+    /// writes to the same folder.
     std::filesystem::path context{};
     /// The folder to use for the vendor's cache, in place of the folder that the user named. Empty
     /// for no vendor cache.
@@ -58,7 +60,8 @@ class VendorCompiler {
   /// user's ranges of input shapes).
   virtual bool needs_static_shapes() const = 0;
 
-  /// True if all lanes must be compiled when the model is loaded, in one call of `compile`.
+  /// True if the lanes are compiled in one call of `compile` when the model is loaded. QNN needs
+  /// that to share the weights between lanes.
   virtual bool compiles_together() const { return false; }
 
   /// How many requests can run concurrently.
@@ -88,15 +91,15 @@ class VendorCompiler {
   /// Why compiled code cannot be stored or cached at present. Empty if it can be.
   virtual std::string why_cannot_store() const { return {}; }
 
-  /// The workarounds for the vendor's known faults, whose record is stored with the compiled code.
-  /// Null if the vendor has no table of known faults.
+  /// The workarounds for the vendor's known bugs. `Workarounds::record` is stored with the compiled
+  /// code. Null if the vendor has no table of known bugs.
   virtual Workarounds* workarounds() { return nullptr; }
 
   /// Why this machine cannot load lanes that were compiled together. Empty if it can.
   virtual std::string why_cannot_load_together() const { return {}; }
 
   /// The folder that the user has named for the vendor's own cache, or empty. If it is set, that
-  /// cache is used instead of shapelane's cache of EPContext models. A compiled folder still comes
+  /// cache replaces shapelane's cache of EPContext models, but a compiled folder is still searched
   /// first.
   virtual std::filesystem::path vendor_cache() const { return {}; }
 
@@ -107,8 +110,8 @@ class VendorCompiler {
   /// The libraries that the target device needs, but that compiling does not load.
   virtual std::vector<std::string> device_libraries() const { return {}; }
 
-  /// Takes the assignment of nodes to providers, and removes the nodes that this provider leaves on
-  /// the CPU on purpose from those that cause a CPU fallback warning.
+  /// Returns `placement`, the assignment of nodes to providers, changed so that the nodes which
+  /// this provider leaves on the CPU on purpose cause no CPU fallback warning.
   virtual Placement without_intended_fallbacks(Placement placement) const { return placement; }
 
   virtual std::vector<Tensor> run(const OrtSession& session, const Request& request) const {

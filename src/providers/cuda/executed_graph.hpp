@@ -7,8 +7,9 @@
 
 namespace shapelane::cuda {
 
-/// The ONNX graph that the CUDA workers load: the user's model after the rewrites that help CUDA,
-/// such as shape folding and attention fusion. It is the user's own graph if no rewrite applies.
+/// The ONNX graph that runs on the CUDA provider: the user's model after the rewrites that help
+/// CUDA, such as shape folding and attention fusion. It is the user's own graph if no rewrite
+/// applies.
 class ExecutedGraph {
  public:
   /// `model` must outlive this object. If `may_rewrite` is false, the graph is left as it is.

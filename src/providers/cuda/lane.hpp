@@ -44,9 +44,9 @@ class Lane {
   /// Answers `request` with the direct graph if that was captured on this request's buffers, and
   /// otherwise with the main graph. This waits for the GPU only if an output goes to the host.
   ///
-  /// Before every run, call `direct_graph().should_record(request)`, which notes the request's
-  /// buffers, and capture that graph with `direct_graph().record` if it returns true. Without the
-  /// first call, the direct graph may be launched on an earlier request's buffers.
+  /// Before every run, call `direct_graph().should_record(request)`, and then
+  /// `direct_graph().record` if it returns true. `should_record` notes the request's buffers, so if
+  /// it is skipped, the direct graph may be launched on an earlier request's buffers.
   std::vector<Tensor> run(const Request& request) const;
 
   DirectGraph& direct_graph() { return direct_graph_; }

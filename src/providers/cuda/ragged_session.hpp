@@ -45,21 +45,22 @@ class RaggedSession {
 
   /// True if rows of this prepared size run as a CUDA graph.
   bool has_graphs(std::int64_t tokens) const;
-  /// The most bytes that a run of this size copies to the host for the outputs of `row`.
+  /// The most bytes of output that a run of `row`, or of a row of its size, copies to the host.
   std::size_t output_bytes(const Request& row) const;
 
-  /// Runs a row of a prepared size on the worker with this index. Outputs on the host are views
-  /// of pinned memory, and the others are new tensors on this GPU. A per-token output ends at the
-  /// last used token, and a per-sequence output at the last sequence. Threads may call this
-  /// concurrently, each with a different worker.
+  /// Runs a row of a prepared size on the worker with this index. Outputs on the host are views of
+  /// pinned memory, and the others are new tensors on this GPU. Each output is trimmed to the
+  /// tokens or sequences that the row uses. Threads may call this concurrently, each with a
+  /// different worker.
   std::vector<Tensor> run(std::size_t worker, const Request& row);
 
  private:
   /// One worker's buffers and CUDA graph for one row size.
   struct RowLane {
     StagingBuffers inputs;
-    /// In reverse order, so that one copy takes both the used start of the first output and the
-    /// small last outputs, which reveal a NaN or an infinity.
+    /// The model's last outputs are small, and serve to detect a NaN or an infinity. The buffers
+    /// are in reverse order, so that one copy covers those outputs and the used part of the first
+    /// output.
     StagingBuffers outputs;
     /// For each input, the device tensor that every run uses in place, or else an empty tensor.
     std::vector<Tensor> resident{};

@@ -8,9 +8,9 @@
 
 namespace shapelane::cuda {
 
-/// Counts how often each combination of request shapes has arrived recently. The lane cache uses
-/// the counts to decide which shapes get a lane (a CUDA graph), and which lane to evict. Its memory
-/// use is bounded.
+/// Counts how often each key, a request's input shapes and requested outputs, has arrived recently.
+/// `LaneCache` uses the counts to decide which keys get a lane (a CUDA graph), and which lane to
+/// evict. Memory use is bounded.
 class ShapeFrequency {
  public:
   /// Counts one request. Every 4096 requests, all counts are halved and zero counts are dropped.
@@ -36,9 +36,8 @@ class ShapeFrequency {
 /// kernel reallocate a buffer that existing CUDA graphs use. Its memory use is bounded.
 class LargestShapes {
  public:
-  /// True if no remembered key covers `key`. A key holds a request's input shapes and its requested
-  /// outputs. One key covers another if both have the same inputs, ranks and outputs, and the first
-  /// is at least as large on every axis.
+  /// True if no remembered key covers `key`. One key covers another if both have the same inputs,
+  /// ranks and outputs, and the first is at least as large on every axis.
   bool is_exceeded_by(const LaneKey& key) const;
   /// Remembers `key`, and forgets the keys that `key` covers. Only the newest 64 keys are kept.
   void add(const LaneKey& key);
