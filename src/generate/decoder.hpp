@@ -34,11 +34,12 @@ class Decoder {
   /// sequences, even after each has generated up to `spare_tokens` more tokens.
   virtual bool has_room_for(Sequences sequences, std::int64_t spare_tokens) const = 0;
 
-  /// Gives the sequence a cache, and may fill it and append a token. Throws if the model fails.
+  /// Gives the sequence a KV cache. Some implementations also run the prefill here, and may append
+  /// the first generated token. Throws if the model fails.
   virtual void start(Sequence& sequence) = 0;
 
-  /// Advances one or more of the started sequences by a token or by a part of a prompt, or sets
-  /// their `failure`. If it throws, all of them have failed.
+  /// Advances at least one sequence by a token or by a chunk of its prompt, or sets its `failure`.
+  /// `running` has every sequence between `start` and `release`. If this throws, they all fail.
   virtual void step(Sequences running) = 0;
 
   /// Frees the sequence's cache, if it has one.

@@ -12,8 +12,9 @@
 
 namespace shapelane::generation {
 
-/// Rewrites a step's graph to output only the new keys and values, instead of the whole cache.
-/// Returns nothing unless every state input is a cache that the graph extends with `Concat`.
+/// Rewrites a decoding step's graph to output only the new keys and values, instead of the whole
+/// cache. Returns nothing unless every input that is kept between steps is a KV cache that the
+/// graph extends with `Concat`.
 std::optional<DecoderGraph> with_fixed_cache(const DecoderGraph& step);
 
 /// A preallocated KV cache in host memory, for providers that must compile each input shape. Each
@@ -29,14 +30,14 @@ class FixedCache {
 
   std::size_t rows() const { return cached_.size(); }
 
-  /// One profile for the prompts, and one for the steps.
+  /// The input shapes for the provider to compile: one profile for prefill, and one for decoding.
   std::vector<Profile> profiles() const;
 
   /// Adds the entries for `tokens` to a row, and returns the number of runs that this took.
   std::uint64_t prefill(const DecoderSession& session, std::size_t row,
                         std::span<const std::int64_t> tokens);
 
-  /// A token for each row of a step. A row without a token is idle.
+  /// The input token of each row in a decoding step. A row without a token is idle.
   using StepTokens = std::span<const std::optional<std::int64_t>>;
 
   /// Runs one decoding step. Pass one token to run only the row `first`, or a token for every row

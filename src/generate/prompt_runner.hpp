@@ -27,8 +27,8 @@ class PromptRunner {
   /// Adds the execution statistics, node counts, warnings and notes of the prompt's session and the
   /// encoder's session to a report.
   void add_to(Report& report) const;
-  /// The report of `step`, the session that runs the decoding steps, with the same additions for
-  /// each of this runner's sessions other than `step`.
+  /// Returns the report of `step`, the session that runs the decoding steps, with this runner's
+  /// sessions added as in `add_to`. If `step` is `decoder()`, it is counted only once.
   Report report_with(const DecoderSession& step) const;
 
  private:
@@ -38,7 +38,7 @@ class PromptRunner {
 };
 
 /// Adds the execution statistics (labelled with `name`), node counts, warnings, notes and device
-/// error of `part` to `report`. Also adds a warning if the two ran on different providers.
+/// error of `part` to `report`. Also adds a warning if the two reports name different providers.
 void add_report_of(const char* name, const Report& part, Report& report);
 
 }  // namespace shapelane::generation

@@ -17,9 +17,10 @@ namespace shapelane::generation {
 /// graph. One thread makes all the calls, except that any thread may call `report`.
 class StepSession {
  public:
-  /// Rewrites and loads the decoder. Returns null if the provider has no fused operators, or the
-  /// reason if the model or the options rule them out. Throws for invalid options and, with
-  /// `strict`, if loading fails. `setup`'s references must outlive the session.
+  /// Rewrites and loads the decoder. Returns null if the provider has no fused operators. Returns
+  /// the reason if the GPU, the model or the options rule them out, or if loading fails. Invalid
+  /// options throw, and so does a failed load with the option `strict`. `setup`'s references must
+  /// outlive the session.
   static std::variant<std::unique_ptr<StepSession>, std::string> open(const DecoderSetup& setup);
 
   /// Use `open` instead. `packed` is the rewritten decoder, and `candidates` are the providers to
@@ -50,7 +51,7 @@ class StepSession {
   Setup setup_;
   Selection selection_;
   PagedCache cache_;
-  std::deque<StepRow> rows_;  ///< From the longest down.
+  std::deque<StepRow> rows_;  ///< One for each row size, from the longest to the shortest.
 };
 
 }  // namespace shapelane::generation

@@ -17,13 +17,13 @@
 
 namespace shapelane::generation {
 
-/// The task behind a stream's `Pending`.
+/// One request to generate tokens, as the scheduler holds it.
 struct Stream final : Task {
   Result take_result() override;
 
   Sequence sequence;
   std::function<bool(std::int64_t)> on_token;
-  std::size_t delivered{};  ///< The tokens of the answer that the scheduler has seen.
+  std::size_t delivered{};  ///< The number of generated tokens that have been passed on.
   bool has_started{};
 };
 
@@ -32,8 +32,8 @@ struct Stream final : Task {
 /// streams, and ends the finished ones. If their KV caches outgrow the memory budget, the newest
 /// stream is preempted: it loses its cache and waits at the front of the queue.
 ///
-/// A `Pending` keeps the scheduler alive, possibly for longer than the decoder. The owner must
-/// therefore call `stop` before it destroys the decoder.
+/// A call on a `Pending`, the caller's handle to a stream, can keep the scheduler alive for longer
+/// than the decoder. The owner must therefore call `stop` before it destroys the decoder.
 class StreamScheduler final : public RequestQueue {
  public:
   StreamScheduler(Decoder& decoder, Diagnostics& diagnostics, std::size_t queue_limit);

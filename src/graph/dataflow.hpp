@@ -23,9 +23,10 @@ bool sets_shape(const ir::Node& node, std::size_t input);
 
 /// Classifies a model's nodes into compute nodes and nodes that only do arithmetic on shapes and
 /// constants. A compute node's result may differ between two requests of the same shapes: the node
-/// is random, has subgraphs (control flow), or depends on such a node or on the elements of a
-/// request. The inputs of subgraphs and local functions count as a request's. `Shape` and `Size`
-/// are never compute nodes.
+/// is random, has subgraphs (control flow), or depends on such a node or on the elements of a model
+/// input. The inputs of subgraphs and local functions count as model inputs. `Shape` and `Size` are
+/// never compute nodes. This shows whether real work fell back to the CPU, and whether a CUDA graph
+/// can be replayed.
 class Dataflow {
  public:
   /// `model` must outlive this.
@@ -37,9 +38,9 @@ class Dataflow {
   /// True if the tensor named `value` is an input of any node other than `Shape` and `Size`.
   bool reads_values(std::string_view value) const;
 
-  /// The compute nodes among `placed`, matched to the model's nodes by name. Where no name matches,
-  /// a heuristic counts the model's non-compute nodes with the same operator. It leaves out that
-  /// many unnamed nodes and, unless the count is zero, every renamed or added node.
+  /// The compute nodes among `placed`, which are matched to the model's nodes by name. A node with
+  /// no match counts as a compute node unless the model has a non-compute node with the same
+  /// operator. Each non-compute node accounts for at most one unnamed node.
   std::vector<PlacedNode> computing(std::span<const PlacedNode> placed) const;
 
   /// Why replaying a CUDA graph of one run would be wrong for other inputs of the same shapes.

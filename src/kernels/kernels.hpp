@@ -4,8 +4,9 @@
 
 namespace shapelane::kernels {
 
-/// An implementation of the fused operators on one device. A GPU's implementation queues the work
-/// on `stream`, and allocates nothing, so a CUDA graph can capture it. Thread-safe.
+/// Runs the custom transformer operators of graph/fused_operators.hpp on one device, with a `run`
+/// for each kind of operator. A GPU's implementation queues the work on the CUDA stream `stream`,
+/// and allocates nothing, so a CUDA graph can capture it. Thread-safe.
 class Kernels {
  public:
   Kernels() = default;
@@ -24,10 +25,11 @@ class Kernels {
   virtual void run(const ReduceArguments& arguments, void* stream) const = 0;
 };
 
-/// Plain loops on the CPU, which tests hold the rewrites and the CUDA kernels to.
+/// A plain CPU implementation. Tests use it to check the graph rewrites and the CUDA kernels.
 const Kernels& reference_kernels();
 
-/// The `Norm` that completes a `LinearNorm` whose sums are in its wide output.
+/// The arguments for running the norm of a `LinearNorm` separately, once the linear layer's result
+/// has been written to the float32 buffer `norm.wide_output`.
 inline NormArguments norm_of_sums(const LinearNormArguments& arguments) {
   return {arguments.norm.wide_output,
           {},

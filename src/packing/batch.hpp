@@ -15,15 +15,15 @@ class Batch {
  public:
   /// Where the inputs are allocated, and what fills their padding.
   struct Options {
-    /// If this is set, it allocates the batch's inputs. It is required if any is on the device.
+    /// Allocates the batch's inputs. It may be null only if no input is in device memory.
     Executor* allocator{};
     std::span<const double> pad_values{};  ///< If not empty, replaces each input's pad value.
   };
 
   /// `layout` says which axes are stacked and padded. `rows` is the batch size, and `sizes` has the
   /// size of each padded dimension. If the jobs have fewer than `rows` rows, copies of the first
-  /// row fill the batch, because made-up values might be invalid for the model. An input on the
-  /// device, which is a model's state, is filled with zeros instead.
+  /// row fill the batch, because made-up values might be invalid for the model. For an input in
+  /// device memory (a model's state), the filler rows are zeros instead.
   Batch(const BatchLayout& layout, std::span<Job* const> jobs, std::int64_t rows, Sizes sizes,
         const Options& options);
   Batch(const Batch&) = delete;
@@ -50,7 +50,7 @@ class Batch {
   std::int64_t rows_;
   Sizes sizes_;
   bool pads_{};
-  /// The first row of each job, and then the first of the copied rows.
+  /// The first row of each job, and then the first filler row.
   std::vector<std::int64_t> first_rows_;
   std::vector<Tensor> inputs_;
   Request request_;

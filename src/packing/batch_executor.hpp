@@ -26,7 +26,8 @@ class BatchExecutor {
   /// caller must regroup the jobs.
   virtual std::optional<std::vector<Tensor>> run(const Batch& batch) = 0;
 
-  /// Verifies the batch if a check is due, without needing the device to accept its shapes.
+  /// Only verifies the batch, if a check is due. Unlike `run`, this also takes a batch whose shapes
+  /// the device does not accept.
   virtual void check(const Batch& /*batch*/) {}
 
   /// The shape that one of a job's outputs has when the job runs alone.
@@ -35,8 +36,8 @@ class BatchExecutor {
   virtual BatchSlice slice_of(const Batch& batch, std::size_t job, std::size_t position) const = 0;
 
   /// True if padding is known to change the answers of jobs like this one, or if `output_shape`
-  /// would have to run the job alone on the device anyway. The caller then makes that run itself,
-  /// uses it as the answer, and calls `learn_output_shapes`.
+  /// would have to run the job alone on the device anyway. The caller then runs the job alone,
+  /// keeps those outputs as the job's result, and calls `learn_output_shapes`.
   virtual bool must_run_alone(const Job& /*job*/) const { return false; }
   /// Records the output shapes of a job that has run alone, for later calls of `output_shape`.
   virtual void learn_output_shapes(const Job& /*answered*/) {}

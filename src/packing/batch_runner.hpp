@@ -19,13 +19,14 @@ class BatchRunner {
  public:
   /// `setup` has the model and its options, `layout` the batched and padded axes, and `policy` says
   /// whether merging and padding are on. Batches go to `batch_executor`, and jobs that are neither
-  /// merged nor padded go straight to `executor`. `monitor` tells device failures from bad
+  /// merged nor padded go straight to `executor`. `monitor` distinguishes device failures from bad
   /// requests. Every argument must outlive the runner.
   BatchRunner(const Setup& setup, const BatchLayout& layout, const BatchPolicy& policy,
               Executor& executor, BatchExecutor& batch_executor, DeviceMonitor& monitor);
 
   /// Gives each job its outputs or its failure. There must be at least one job. The jobs must have
-  /// equal `batch_key`s, and none may exceed the largest batch size (`Job::Mode::split`).
+  /// equal `batch_key`s, which means that they are compatible. No job may exceed the largest batch
+  /// size by itself (such a job has the mode `Job::Mode::split`).
   void run(std::span<Job* const> jobs) noexcept;
 
  private:
@@ -33,7 +34,8 @@ class BatchRunner {
   struct Step {
     std::vector<Job*> jobs;
     /// If this is not 0, the jobs failed as a batch of this many rows and have since been retried
-    /// in halves. The entry then runs nothing, and only lowers the batch size limit for the sizes.
+    /// in halves. The entry then runs nothing. If every retry succeeded, it lowers the batch size
+    /// limit for `failed_sizes`.
     std::int64_t failed_rows{};
     Sizes failed_sizes{};
   };
@@ -51,15 +53,16 @@ class BatchRunner {
 
   const Model& model_;
   Diagnostics& diagnostics_;
-  bool user_named_batch_;  ///< True if the user set `batch`, and so expects a warning.
+  /// True if the user set the option `batch`. Lowering a batch size limit then gives a warning.
+  bool user_named_batch_;
   const BatchLayout& layout_;
   const BatchPolicy& policy_;
   Executor& executor_;
   BatchExecutor& batch_executor_;
   DeviceMonitor& monitor_;
   mutable std::mutex mutex_;
-  /// The largest batch size still to try at each set of padded sizes where a batch failed but its
-  /// requests did not. With 0, requests are not even padded to those sizes.
+  /// Batch size limits, keyed by padded sizes. A limit is set when a batch fails although its
+  /// requests succeed when retried. With a limit of 0, requests are not even padded to those sizes.
   std::map<Sizes, std::int64_t> row_limits_;
 };
 

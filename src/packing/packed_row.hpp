@@ -39,9 +39,9 @@ class PackedRow {
   /// True if a NaN or an infinity may have crossed from one sequence to another.
   bool is_tainted(std::span<const Tensor> outputs) const;
 
-  /// Gives each job its part of `outputs`. A large output whose sequences all lie in this row is a
-  /// view, if the executor allows that. Any other is copied into a tensor that is allocated when
-  /// the job's first sequence is unpacked. Outputs on the device need the executor's `slicer`.
+  /// Gives each job its part of `outputs`. The part is a view if it is large, all of the job's
+  /// sequences are in this row, and the executor allows views. Otherwise it is copied into the
+  /// job's own tensor, which several rows may fill. Device outputs need the executor's `slicer`.
   void unpack(std::span<const Tensor> outputs) const;
 
  private:

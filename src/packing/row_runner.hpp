@@ -19,10 +19,11 @@ struct RowExecutor {
 };
 
 /// Runs requests with sequence packing: it concatenates their tokens into one long *row*, for a
-/// model that was rewritten to keep the sequences apart. Each row runs at the smallest prepared
-/// size that holds it. A *ragged* model runs every size of row, and a *static* model runs one. If a
-/// row fails or holds a NaN, each half is retried, so that a bad request affects no other. A *job*
-/// is one request with its batching data and, afterwards, its result. Thread-safe.
+/// model that was rewritten to keep the sequences apart. Each row is padded to the smallest of a
+/// fixed set of sizes that holds it. A *ragged* model has a dynamic token axis and runs all those
+/// sizes, while a *static* model runs only one. If a row fails or gives a NaN, each half is
+/// retried, so that a bad request affects no other. A *job* is one request with its batching data
+/// and, afterwards, its result. Thread-safe.
 class RowRunner {
  public:
   /// `setup` has the original model and its options. `executors` has either one ragged model, or
@@ -30,8 +31,8 @@ class RowRunner {
   /// outlive the runner.
   RowRunner(const Setup& setup, std::span<const RowExecutor> executors);
 
-  /// True once a ragged model has given up packing, because `run` has returned at least 64 jobs,
-  /// and over a quarter of all jobs, to be run unpacked.
+  /// True once the runner has given up packing. That happens only with a ragged model, when the
+  /// jobs that had to run unpacked number at least 64 and are over a quarter of all jobs.
   bool has_stopped() const { return has_stopped_; }
   /// Returns false if the request must run unpacked. Rows are filled on the host, so this may wait
   /// for the request's inputs on the device, and replace them with host copies.
@@ -49,7 +50,7 @@ class RowRunner {
 
   /// Warms up each size of row by running the job's first token.
   void warm_up(const Job& job);
-  /// Warms up each size of row with one unmasked token whose other inputs are 0.
+  /// Warms up each size of row with one unmasked token. All inputs but the masks are 0.
   void warm_up();
 
   /// How the device has failed, or an empty string if it works.
@@ -75,7 +76,8 @@ class RowRunner {
   void count_jobs(std::uint64_t all, std::uint64_t unpacked);
 
   const Setup& setup_;
-  /// False in a compiled folder without its ONNX file, where an unpacked run would only fail.
+  /// False for a model that was compiled ahead of time and is loaded without its ONNX file. Such a
+  /// model cannot run a request unpacked.
   bool can_unpack_;
   const passes::RowLayout& full_row_;
   /// Null if requests with tensors on the device cannot be packed.

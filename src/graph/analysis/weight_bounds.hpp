@@ -7,12 +7,12 @@
 
 namespace shapelane::analysis {
 
-/// Computes the minimum and maximum of a model's constant tensors for the range analysis, and
-/// caches each range that it has read.
+/// Computes and caches the minimum and maximum of a model's constant tensors. The interval analysis
+/// that proves padding safe uses these ranges.
 ///
-/// Reading every weight would take longer than loading the model. So a float tensor of over 16,384
-/// elements is assumed to hold finite weights of moderate size, and any other tensor that large to
-/// hold any value of its type.
+/// Reading every weight would take longer than loading the model, so a tensor of over 16,384
+/// elements is normally not read. A float tensor that large is assumed to hold finite weights of
+/// moderate size. A tensor of another type may hold any value of that type.
 class WeightBounds {
  public:
   explicit WeightBounds(ir::ConstantReader& reader) : reader_(reader) {}
@@ -21,8 +21,9 @@ class WeightBounds {
   static Interval of_known(symbolic::Ref known);
   /// The range of a weight whose elements must be read from the model (`symbolic::Stored`).
   Interval of_stored(symbolic::Ref stored);
-  /// The range of a weight that the graph slices. If its last two axes are equal, it may be a large
-  /// attention mask, so up to 2^21 elements are read, and a larger tensor may hold any value.
+  /// Like `of_stored`, for a weight that the graph slices. A weight whose last two axes have equal
+  /// sizes may be an attention mask. Such a weight is read if it has at most 2^21 elements, and may
+  /// otherwise hold any value.
   Interval of_sliced(symbolic::Ref stored);
   /// The range of one row of a weight, such as the embedding of the padding token.
   Interval of_row(symbolic::Ref stored, std::int64_t row);

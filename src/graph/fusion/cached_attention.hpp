@@ -8,11 +8,11 @@
 
 namespace shapelane::fusion {
 
-/// The attention of one new token over keys and values that a decoder's step takes as inputs.
+/// One attention in a decoding step: the new token attends to a KV cache that is a graph input.
 struct CachedAttention {
   HeadSizes sizes;
   std::int64_t kv_heads;
-  double scale;  ///< All the factors between the linear layers and the softmax.
+  double scale;  ///< The product of all scale factors between the linear layers and the softmax.
   Projection queries;
   /// The inputs that hold the keys and the values, each as [batch, kv_heads, keys, head size].
   Ref key_input;
@@ -20,7 +20,7 @@ struct CachedAttention {
   /// What the step appends to those inputs. Unset for cross-attention, which appends nothing.
   std::optional<Projection> new_keys{};
   std::optional<Projection> new_values{};
-  /// [heads, positions], by how far the key lies before the query. Empty if it is all zero.
+  /// The bias on the scores, as [heads, distance from key to query]. Empty if it is all zero.
   std::vector<float> distance_bias{};
 };
 
@@ -57,7 +57,7 @@ class CachedAttentionReader {
 
   const Layers& layers_;
   StepPositions positions_;
-  /// The tables that have been computed, by their samples at the last position.
+  /// Each `distance_bias` computed so far, keyed by its `sample_bias` at the last token position.
   std::vector<std::pair<std::vector<float>, std::vector<float>>> biases_;
 };
 

@@ -9,12 +9,13 @@
 #include "graph/fused_operators.hpp"
 #include "graph/symbolic/evaluator.hpp"
 
-/// Finding the layers of a float32 transformer, and replacing them with the fused operators.
+/// Finds the layers of a float32 transformer, and replaces them with the custom float16 operators
+/// of graph/fused_operators.hpp.
 namespace shapelane::fusion {
 
 using symbolic::Ref;
 
-/// Some adjacent columns of `input weight + bias`.
+/// A linear layer, `MatMul(input, weight) + bias`, or a contiguous range of its output columns.
 struct Linear {
   Ref input;   ///< [batch, length, K]
   Ref weight;  ///< A constant of [K, N] or, if `is_transposed`, of [N, K].
@@ -60,9 +61,9 @@ class Layers {
   Ref value(const std::string& name) const { return program_.by_name.at(name); }
   /// The value's first name in the graph. Nodes such as Identity give it more names.
   const std::string& name_of(Ref value) const { return names_[value->id]; }
-  /// True if the value depends on the elements of the model's inputs, and not only on their shapes.
+  /// True if the value may depend on the elements of the model's inputs, not only on their shapes.
   bool varies(Ref value) const { return varies_[value->id]; }
-  /// The inputs of the node that gives `value`, if that node is ONNX's own `op`. Otherwise empty.
+  /// The inputs of the node that computes `value`. Empty unless that is the ONNX operator `op`.
   std::vector<Ref> inputs_of(Ref value, std::string_view op) const;
 
   std::optional<Linear> as_linear(Ref value) const;
@@ -74,8 +75,8 @@ class Layers {
   std::optional<Norm> as_norm(Ref value) const;
 
  private:
-  /// If `value` is `op` of a tensor and a constant along its last axis, this moves on to that
-  /// tensor, and returns the constant.
+  /// If `value` is `op(tensor, vector)`, for a constant vector along the last axis, this sets
+  /// `value` to the tensor and returns the vector. Otherwise it returns null.
   Ref skip_vector(Ref& value, std::string_view op) const;
   Ref before_flattening(Ref value) const;
   std::optional<Linear> as_product(Ref value) const;
@@ -86,7 +87,7 @@ class Layers {
 
   const symbolic::Program& program_;
   symbolic::Evaluator& evaluator_;
-  std::vector<std::string> names_;  ///< By `Value::id`. Empty for a value inside a node.
+  std::vector<std::string> names_;  ///< By `Value::id`. Empty for a node's intermediate result.
   std::vector<bool> varies_;
 };
 

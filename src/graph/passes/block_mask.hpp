@@ -8,9 +8,9 @@
 namespace shapelane::passes {
 
 /// Adds a block-diagonal attention mask to a graph that is being rewritten for sequence packing, in
-/// which several sequences are concatenated along the token axis. In standard ONNX operators, it
-/// adds -10,000 to every score whose query and key are in different sequences. That constant fits
-/// in 16 bits.
+/// which several sequences are concatenated along the token axis. The mask adds -10,000, which
+/// float16 can hold, to every attention score whose query and key are in different sequences. It is
+/// built from standard ONNX operators.
 ///
 /// Where the model adds its own mask to the scores, the constant goes into that mask if
 /// quantization allows. It is then added once for all layers, and providers still recognise the
@@ -21,8 +21,8 @@ class BlockMask {
   /// receives the new nodes. All the arguments must outlive this.
   BlockMask(const analysis::TokenFlow& flow, const RowLayout& layout, RowNodes& nodes);
 
-  /// Call this for each node that is copied into the packed graph. If the mask belongs on an input
-  /// of `original`, this replaces that input of the copy `packed` with its sum with the mask.
+  /// Call this for each node `original` and its copy `packed` in the rewritten graph. If one of the
+  /// node's inputs needs the mask, this changes that input of `packed` to `input + mask`.
   void apply(const ir::Node& original, ir::Node& packed);
 
  private:

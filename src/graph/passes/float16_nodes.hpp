@@ -12,10 +12,11 @@
 
 namespace shapelane::passes {
 
-/// Chooses the nodes of a main graph that compute in float16. Convolutions and matrix products with
-/// weights gain most, and are chosen unless the weights do not fit float16 or the product sums very
-/// few terms. Another node is chosen only if that needs no cast of its inputs, so a residual sum or
-/// a mask that starts in float32 stays there.
+/// Chooses which nodes of a float32 model to convert to float16. Subgraphs are left alone.
+/// Convolutions and matrix products with constant weights gain most, and are chosen unless the
+/// weights do not fit float16 or the product sums very few terms. Any other node is chosen only if
+/// its operands are constants or already in float16, so a residual sum or a mask that starts in
+/// float32 stays in float32.
 class Float16Nodes {
  public:
   /// Both arguments must outlive this.

@@ -9,12 +9,13 @@
 
 namespace shapelane::symbolic {
 
-/// Thrown where shape inference cannot follow a node. `reason` continues "the node ...".
+/// Thrown if shape inference cannot handle a node. `reason` completes the sentence "the node ...".
 struct Unsupported {
   std::string reason;
 };
 
-/// An integer in terms of the inputs' dynamic dimensions, which are its symbols.
+/// A symbolic integer for shape inference, such as `2 * length + 1`. A *symbol* stands for one
+/// dynamic dimension of the model's inputs, and has an integer ID.
 ///
 /// It is a polynomial whose variables are symbols, rounded quotients, minima and maxima. It is kept
 /// in one canonical form, and expressions that compare equal are equal for all sizes. The converse
@@ -31,7 +32,7 @@ class Expr {
 
   Expr(std::int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
 
-  /// A dimension that is at least `least`.
+  /// The symbol with this ID, for a dimension whose size is at least `least`.
   static Expr symbol(std::size_t id, std::int64_t least);
   /// A size that is some unknown function of `a` and `b`. The same two arguments, in either
   /// order, give equal results.
@@ -52,7 +53,8 @@ class Expr {
   /// True if the expression is known to be non-decreasing in `symbol`.
   bool grows_with(std::size_t symbol) const;
 
-  /// Its value for these sizes, by symbol. Nothing if it holds an unknown function, or overflows.
+  /// The expression's value if each symbol has the size `sizes[id]`. Returns nothing if the
+  /// expression contains a `function_of`, or overflows.
   std::optional<std::int64_t> evaluate(std::span<const std::int64_t> sizes) const;
 
   friend bool operator==(const Expr& a, const Expr& b) {
@@ -64,7 +66,7 @@ class Expr {
 
   /// The quotient, if polynomial division shows that there is no remainder at any sizes.
   friend std::optional<Expr> exact_divide(const Expr& a, const Expr& b);
-  /// The quotient, rounded down. `b` must be positive.
+  /// The quotient, rounded down. Throws `Unsupported` unless `b` is known to be positive.
   friend Expr floor_divide(const Expr& a, const Expr& b);
   friend Expr minimum(const Expr& a, const Expr& b);
   friend Expr maximum(const Expr& a, const Expr& b);

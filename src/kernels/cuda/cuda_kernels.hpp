@@ -47,7 +47,7 @@ class CudaKernels final : public Kernels {
   std::optional<ProductKernel> forced_;
 };
 
-/// The traits of a real GPU.
+/// Queries the GPU for the properties that decide which kernels it runs.
 GpuTraits traits_of(const cuda::Gpu& gpu);
 
 }  // namespace shapelane::kernels

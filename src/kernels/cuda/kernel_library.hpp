@@ -14,7 +14,7 @@
 
 namespace shapelane::kernels {
 
-/// A kernel, and the shape of its launch.
+/// A kernel and its launch configuration.
 struct Launch {
   KernelName kernel;
   int blocks;
@@ -28,8 +28,8 @@ struct Launch {
   bool starts_early{};
 };
 
-/// Compiles, loads and launches CUDA kernels on one GPU. A kernel is compiled when it is first
-/// needed, and its machine code is kept in the on-disk cache, if there is one. Thread-safe.
+/// Compiles, loads and launches CUDA kernels on one GPU. NVRTC compiles a kernel when it is first
+/// needed, and the machine code is kept in the on-disk cache, if there is one. Thread-safe.
 class KernelLibrary {
  public:
   /// `diagnostics` must outlive the library.
@@ -38,7 +38,7 @@ class KernelLibrary {
   /// The GPU's compute capability, such as 90 for 9.0.
   int capability() const { return capability_; }
 
-  /// Starts to load a kernel in the background, unless that has been done.
+  /// Starts to compile and load a kernel in the background, unless that has already started.
   void prepare(const KernelName& kernel) const { find(kernel); }
 
   /// Waits until the kernel is loaded, and queues it on the CUDA stream `stream`. `arguments` has a
@@ -62,7 +62,8 @@ class KernelLibrary {
   std::optional<cache::Store> cache_;
   Diagnostics& diagnostics_;
   mutable std::mutex mutex_;
-  /// By expression. This comes last, because destroying it waits for the threads that use the rest.
+  /// Keyed by `KernelName::expression`. This member comes last, because its destructor waits for
+  /// the loading threads, which use the other members.
   mutable std::map<std::string, std::shared_future<Function>> functions_;
 };
 
