@@ -25,6 +25,7 @@ class Timings {
   /// `percent` is from 0 to 100. At least one duration must have been added.
   double percentile(double percent) const;
   double median() const { return percentile(50); }
+  /// The number of calls divided by the sum of their durations.
   double calls_per_second() const;
 
  private:
@@ -34,14 +35,14 @@ class Timings {
   double total_{};
 };
 
-/// Times the contenders in short turns, so that a change in the machine's speed affects them all
-/// alike. It stops when the longest turns of all rounds add up to `each`. `progress` receives the
-/// fraction that is done.
+/// Times each of `contenders` for about `each`, and returns their timings in the same order. They
+/// take short turns, so that a change in the machine's speed affects them all alike. A very slow
+/// call shortens the others' time. `progress` receives the fraction that is done.
 std::vector<Timings> time_in_turns(const std::vector<std::function<void()>>& contenders,
                                    Seconds each, const std::function<void(double)>& progress = {});
 
-/// Repeatable synthetic data: random floats from -1 to 1, or `ones` for any other type and for the
-/// unsigned float8_e8m0.
+/// Repeatable synthetic data. A signed floating-point type gets random values from -1 to 1, and any
+/// other type is filled with ones.
 Tensor synthetic_tensor(DataType type, const Shape& shape, unsigned seed = 0);
 
 /// The largest `relative_error` among the outputs. Infinite if the outputs' names differ.

@@ -13,15 +13,15 @@ namespace shapelane::serve {
 
 /// Watches a socket while its request is being inferred, and stops the inference if the client
 /// disconnects. Call `start` when the inference begins and `stop` when it ends, and pass the
-/// response's head through `continue_with`. Use it only on the socket's Asio strand.
+/// response's status line and headers through `continue_with`. Use it only on the socket's strand.
 ///
-/// If the client closes its sending side while the inference can still be cancelled, the inference
-/// is cancelled. Otherwise reading cannot tell that a client has gone: a client that has only
-/// half-closed the connection may still wait for its response, and a pipelined request hides the
-/// end of the input. In both cases the watch writes one byte at a time, which fails once the client
-/// has gone. It writes the bytes of `HTTP/1.1 `, with which every response starts, and the response
-/// later omits them. If it needs more bytes, it goes on to write an interim `100 Continue`
-/// response, which clients ignore.
+/// If the client closes its sending side while the inference can still be cancelled, the watch
+/// cancels it. Reading cannot always detect a disconnect: a client that has half-closed the
+/// connection may still be waiting for a running inference, and a pipelined request hides the end
+/// of the input. In those two cases the watch periodically writes one byte, which fails once the
+/// client has gone. The bytes come from `HTTP/1.1 `, with which every response starts, so the
+/// response later omits them. If the watch needs more bytes, it goes on to write the rest of an
+/// interim `100 Continue` response, which clients ignore.
 class DisconnectWatch {
  public:
   /// One inference to watch.

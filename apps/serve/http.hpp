@@ -116,8 +116,8 @@ class ResponseEncoder {
  public:
   virtual ~ResponseEncoder() = default;
 
-  /// An upper bound on the bytes that the outputs take in `encode`'s body, without the JSON around
-  /// them, for the server to reserve. It runs on the session's thread, so it must be fast.
+  /// An upper bound on the size of `encode`'s body, not counting the JSON around the outputs. The
+  /// server reserves that much memory. It calls this on the session's thread, so this must be fast.
   virtual std::uint64_t max_bytes(const Tensors& outputs) const = 0;
   virtual Response encode(const Tensors& outputs) const = 0;
 };
@@ -126,9 +126,9 @@ class ResponseEncoder {
 /// on an I/O thread.
 struct DeferredResponse {
   std::shared_ptr<Inference> inference;  ///< Abandoned if the client disconnects.
-  std::uint64_t priority;  ///< As in `RunOptions`. It decides which responses fit in memory.
+  std::uint64_t priority;  ///< As in `RunOptions`. When memory is short, urgent responses are kept.
   std::shared_ptr<const ResponseEncoder> encoder;
-  /// Called once with the response's status, whether or not the inference succeeded.
+  /// Records the response's status in the metrics. Called once, even if the inference failed.
   std::function<void(Status)> count{};
 };
 

@@ -44,14 +44,13 @@ class Sequences {
   explicit Sequences(const SequenceLimits& limits) : limits_(limits) {}
 
   /// Returns the `Stream` with which to submit the request. If `step.starts` is set, this opens a
-  /// new one on `session`, with fresh state even if the sequence is already open. Throws `busy` if
-  /// that would pass the limit on open sequences, and `bad_input` if any other step's sequence is
+  /// new one on `session`, with fresh state even if the sequence is already open, and throws `busy`
+  /// if too many sequences are open. For any other step, this throws `bad_input` if the sequence is
   /// not open or is running its last step.
   Stream begin_step(const SequenceStep& step, const Session& session);
 
   /// Call this once with each `Stream` that `begin_step` returned, before the client is answered.
-  /// `succeeded` says whether the request did. A last step closes its sequence only if it
-  /// succeeded, and a first step that failed closes its sequence too.
+  /// The sequence is closed if its last step has succeeded, or if its first step has failed.
   void end_step(const SequenceStep& step, const Stream& stream, bool succeeded);
 
   SequenceCounts counts();

@@ -25,13 +25,13 @@ struct TextModel {
   std::string why_no_tokenizer{};
 };
 
-/// A loaded model, with the name and signature under which it is served. One session answers on all
-/// routes, so it may have the output `embedding` although the signature does not.
+/// A loaded model, with the name, inputs and outputs that clients see (its `signature`). Tensor and
+/// text requests share the session, so it may have an output `embedding` that `signature` omits.
 struct ServedModel {
   Signature signature;
   Session session;
   std::optional<TextModel> text{};
-  std::string why_no_text{};
+  std::string why_no_text{};  ///< If `text` is unset, why the model can neither embed nor rerank.
 };
 
 /// A model to serve that is not loaded yet, so that the server can check all its models before it
@@ -39,11 +39,10 @@ struct ServedModel {
 /// model can also answer `/v1/embeddings` or `/v1/rerank`.
 class CheckedModel {
  public:
-  /// `name` is the name that clients use, and `plan` gives the session options. If
-  /// `may_add_pooling` is true and the model's folder has a `tokenizer.json` or `modules.json`,
-  /// pooling is added for `/v1/embeddings` even if the options ask for none, unless that would
-  /// change how the model's own outputs are served. Throws `bad_setup` if the model cannot be
-  /// served with these options.
+  /// `name` is the name that clients use, and `plan` gives the session options. Throws `bad_setup`
+  /// if the model cannot be served with them. `may_add_pooling` allows pooling to be added for
+  /// `/v1/embeddings` although the options ask for none. It is added only if the model's folder has
+  /// a `tokenizer.json` or `modules.json`, and the model's own outputs are still served as before.
   CheckedModel(std::string name, const Model& model, const Plan& plan, bool may_add_pooling);
 
   const std::string& name() const { return signature_.name; }
@@ -59,7 +58,7 @@ class CheckedModel {
   Model model_;
   SessionOptions options_;
   Signature signature_;
-  std::filesystem::path folder_;   ///< Where the tokenizer and the settings are.
+  std::filesystem::path folder_;   ///< The folder that holds the model's tokenizer.
   std::optional<TextModel> text_;  ///< It has no tokenizer yet.
   SessionOptions text_options_;    ///< The options that give the session `text_`'s output.
   std::string why_no_text_;

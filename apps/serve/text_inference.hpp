@@ -38,8 +38,8 @@ class TextInference final : public Inference, public std::enable_shared_from_thi
   static constexpr const char* token_count = "token_count";
 
   /// `session` and `model` must outlive this object. For `priority`, 1 is the most urgent, and 0
-  /// comes last. `reservation` stands for the texts' share of a memory limit, and is only held
-  /// until this object is destroyed.
+  /// comes last. This object holds `reservation` until it is destroyed, so that the texts count
+  /// toward the server's memory limit for that long.
   TextInference(const Session& session, const TextModel& model, std::uint64_t priority,
                 std::shared_ptr<void> reservation);
 
@@ -75,7 +75,7 @@ class TextInference final : public Inference, public std::enable_shared_from_thi
 
   std::mutex mutex_;                  ///< Guards the fields below, until the inference ends.
   std::vector<Tokens> tokens_;        ///< Empty until the texts are tokenized.
-  std::vector<std::size_t> waiting_;  ///< The texts for later rounds, which take from the back.
+  std::vector<std::size_t> waiting_;  ///< The indices of the unsubmitted texts. The last is next.
   std::vector<Pending> round_;
   std::size_t answered_in_round_{};
   std::size_t refused_in_round_{};

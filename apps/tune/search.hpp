@@ -14,10 +14,9 @@ namespace shapelane::tune {
 /// that timed it and checked its outputs. *The default* is the candidate that the user would get
 /// without tuning.
 struct Candidate {
-  /// `wrong` means outputs outside the tolerance, and `warns` means that the session gave more
-  /// warnings than it did for the configuration that this one was derived from. `over_limit` means
-  /// too much memory or too high a p99 latency. `unfinished` means that the time for tuning ran
-  /// out, or that the user interrupted.
+  /// `wrong` means outputs outside the tolerance. `warns` means more warnings from the session than
+  /// for the candidate that this one was derived from. `over_limit` means too much memory or too
+  /// high a p99 latency. `unfinished` means that tuning ran out of time or was interrupted.
   enum class Status { valid, wrong, warns, over_limit, failed, crashed, hung, unfinished };
 
   std::string name;
@@ -33,7 +32,7 @@ struct Candidate {
 struct Retest {
   std::size_t challenger{};      ///< The index of the best candidate.
   std::vector<double> ratios{};  ///< The speed-up in each pair of timings, ascending.
-  double speedup{};              ///< The lower median of `ratios`, or else the first trials' ratio.
+  double speedup{};              ///< The lower median of `ratios` or, if none, the original ratio.
   bool is_gain{};                ///< True if the speed-up is confirmed.
 };
 
@@ -41,9 +40,9 @@ struct Retest {
 bool is_faster(const TrialMetrics& a, const TrialMetrics& b);
 
 /// Searches for the fastest session configuration by hill climbing. On each execution provider it
-/// starts from a heuristic guess, changes one setting at a time, and keeps each change that is
-/// faster, or that exceeds the user's memory and latency limits by less. Every candidate is timed
-/// and checked in a child process.
+/// starts from a heuristic guess, changes one setting at a time, and keeps each change that is an
+/// improvement. Meeting the user's memory and latency limits, or coming closer to them, counts
+/// before speed. Every candidate is timed and checked in a child process.
 class Search {
  public:
   /// `trial` says which requests every trial times and checks, and for how long. The search fills
@@ -53,9 +52,8 @@ class Search {
 
   /// Times the default on the first provider, and then searches on all providers, or only on the
   /// first if the model's outputs are not deterministic. Returns the winner's index in
-  /// `candidates`, or nothing if no candidate is valid. The winner is the default unless the
-  /// default is not valid, or another candidate proved faster or was clearly ahead when the retest
-  /// ran out of time.
+  /// `candidates`, or nothing if no candidate is valid. To beat a valid default, a candidate must
+  /// be far faster, win the retest, or be clearly ahead when the retest is cut short.
   std::optional<std::size_t> run(const std::vector<Provider>& providers);
 
   /// The candidates in the order in which they were tried. The first is the default.

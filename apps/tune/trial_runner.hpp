@@ -12,8 +12,8 @@
 
 namespace shapelane::tune {
 
-/// How a child process ended. `hung` means that the child passed its own timeout, and `out_of_time`
-/// that the time for all of tuning ran out or the user interrupted.
+/// How a child process ended. `hung` means that the child exceeded its own timeout. `out_of_time`
+/// means that the time for all of tuning ran out, or that the user interrupted.
 enum class ChildStatus { finished, failed, crashed, hung, out_of_time };
 
 /// How a child process ended, and the results that it had printed by then.

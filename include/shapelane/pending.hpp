@@ -26,10 +26,10 @@ class SHAPELANE_API Pending {
   /// started or ended, does nothing and returns false.
   bool cancel() const;
 
-  /// Says that nobody wants the result. A queued request is cancelled. A running batch is stopped
-  /// before the graph's next node once all its requests are abandoned, and they then end with
-  /// `cancelled`. This does not wait, so the request may still be using its inputs, and may still
-  /// succeed.
+  /// Says that nobody wants the result. A queued request is cancelled. Once all the requests of a
+  /// running batch are abandoned, the batch stops before the graph's next node, and they end with
+  /// `cancelled`. A generator's request stops before its next step. This does not wait, so the
+  /// request may still be using its inputs, and may still succeed.
   void abandon() const;
 
   /// Calls `callback` when the request ends, on the thread that ends it, or immediately if it has

@@ -62,8 +62,8 @@ class SHAPELANE_API Profile {
   std::optional<Shape> dimensions(std::string_view input, Selector selector) const;
 
   /// Sets the values of a shape tensor, which is an input whose values decide another tensor's
-  /// shape. There must be 1 to 64 values. They must match the selectors already set in count, and
-  /// keep min <= opt <= max.
+  /// shape. Min, opt and max must have the same number of values, from 1 to 64, and each position
+  /// must satisfy min <= opt <= max.
   Profile& set_shape_values(std::string_view input, Selector selector,
                             std::vector<std::int64_t> values);
   template <std::same_as<std::int32_t> T>
@@ -78,17 +78,17 @@ class SHAPELANE_API Profile {
   /// The names of the inputs that have dimensions or shape values in this profile.
   std::vector<std::string> inputs() const;
 
-  /// Sets TensorRT's extra memory target, from 0 to 1. The default is 1. Only `apply_profile` uses
-  /// the value, because ONNX Runtime's providers have no such option.
+  /// Sets TensorRT's extra memory target, from 0 to 1. The default is 1. Only `apply_profile` in
+  /// nvinfer.hpp uses the value, because ONNX Runtime's providers have no such option.
   Profile& set_extra_memory_target(float target);
   float extra_memory_target() const noexcept { return extra_memory_target_; }
 
   /// True if each of `inputs()` has a min, opt and max of the same rank, with min <= opt <= max.
   bool is_valid() const;
 
-  /// Returns the same bounds as explicit shapes and values, for each dynamic input and shape tensor
-  /// of `model`. Throws `bad_setup`, listing everything that is missing or does not match the
-  /// model.
+  /// Returns an equivalent profile that has no ranges. Instead, it gives whole shapes for each
+  /// dynamic input of `model`, and values for each shape tensor. Throws `bad_setup`, listing
+  /// everything that is missing or does not match the model.
   Profile resolve(const Model& model) const;
 
   bool operator==(const Profile&) const = default;

@@ -13,8 +13,9 @@
 
 namespace shapelane::python {
 
-/// Copies inputs into blocks of memory that their tensors share. A block for many small inputs is
-/// much cheaper than one for each, which a worker would free while this thread allocates. Not
+/// Copies input arrays into tensors, and places small inputs together in shared blocks of memory.
+/// An allocation for each input would be much slower, because the session's threads would be
+/// freeing them while this thread allocates more. A block lives as long as any of its tensors. Not
 /// thread-safe.
 class InputCopier {
  public:
@@ -38,7 +39,7 @@ Tensors to_request(nb::handle feed, nb::handle converter, InputCopier* copier = 
 /// Returns an array that shares the tensor's memory.
 nb::object to_output(Tensor tensor, nb::handle converter);
 
-/// Returns such arrays for the outputs, in the order of `names`.
+/// Converts the outputs as `to_output` does, and returns them in the order of `names`.
 nb::list to_output_list(const Tensors& outputs, const std::vector<std::string>& names,
                         nb::handle converter);
 

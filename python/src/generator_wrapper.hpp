@@ -41,8 +41,9 @@ class TokenQueue {
 };
 
 /// Wraps a C++ `Generator` for the Python class of that name, and releases the GIL while it loads,
-/// submits or waits. Destroying it stops all streams, even the running ones, which could otherwise
-/// take minutes. The caller must hold the GIL, except for `shut_down_all`.
+/// submits or waits. A *stream* is the generation of tokens for one request. Destroying the wrapper
+/// stops all streams, even the running ones, which could otherwise take minutes. The caller must
+/// hold the GIL, except for `shut_down_all`.
 class GeneratorWrapper {
  public:
   GeneratorWrapper(const std::filesystem::path& model, const SessionOptions& session,

@@ -25,8 +25,9 @@ class GilRelease {
   GilRelease();
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
-  /// Retakes the GIL. If the interpreter is exiting, Python may unwind a daemon thread here, which
-  /// `noexcept` would turn into an abort. Such a thread sleeps forever instead.
+  /// Retakes the GIL. If the interpreter is exiting, Python may end a daemon thread here by
+  /// unwinding its stack. The destructor then puts the thread to sleep forever, because the process
+  /// would abort at the first `noexcept` frame.
   ~GilRelease() noexcept(false);
 
  private:
@@ -57,10 +58,10 @@ std::shared_ptr<const void> defer_release(std::shared_ptr<const void> held);
 /// messages to `logging`. The caller must hold the GIL.
 void run_deferred_work();
 
-/// Announces, from any thread, that the request which Python knows by `token` has ended.
+/// Announces, from any thread, that a request has ended. `token` is Python's id for the request.
 void post_completion(std::uint64_t token);
-/// Waits without the GIL until tokens have been posted, and returns them. Once the process is
-/// exiting, the result may be empty.
+/// Waits without the GIL for `post_completion`, and returns the ids that have been posted. Once the
+/// process is exiting, the result may be empty.
 std::vector<std::uint64_t> take_completions();
 
 /// Creates this file's queues, and starts collecting the library's log messages. Call this at

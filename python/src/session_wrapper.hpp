@@ -25,14 +25,15 @@ class SessionWrapper {
 
   Tensors run(const Tensors& inputs, const RunOptions& options);
   Pending submit(const Tensors& inputs, const RunOptions& options);
-  /// `receive` is given each request as it ends, without the GIL. `requests` is left as
-  /// `introspection::submit_and_recycle` leaves it.
+  /// `receive` is given each request as it ends, without the GIL. The inputs are moved out of
+  /// `requests`, whose elements are left with unspecified contents for the caller to overwrite.
   std::weak_ptr<InFlight::Group> submit_all(std::span<Tensors> requests, const RunOptions& options,
                                             InFlight::Receiver receive);
   /// Without `samples`, warms up from the profiles, and ignores `options`.
   void warm_up(const std::optional<std::vector<Tensors>>& samples, const RunOptions& options);
   Stream open_stream() const;
   Report report() const;
+  /// The outputs, with the shapes that ONNX Runtime has inferred where those are available.
   std::vector<TensorInfo> inferred_outputs() const;
 
   /// True in a child that was forked after the session was made, and so lacks its threads.

@@ -8,8 +8,8 @@
 
 namespace shapelane {
 
-/// Throws `bad_setup` if `file` is not a regular file's path in an existing folder. Call this
-/// before long work whose result goes to `file`.
+/// Throws `bad_setup` if the folder of `file` is missing, or if `file` names something other than a
+/// regular file. `file` need not exist. Call this before long work whose result goes to `file`.
 void require_writable(const std::filesystem::path& file);
 
 /// `file` with a number before its extension, as in `trace.2.json`.
@@ -18,10 +18,10 @@ std::filesystem::path numbered_path(std::filesystem::path file, std::size_t numb
 /// `path` if it is a file, every file under it if it is a folder, and otherwise nothing.
 std::vector<std::filesystem::path> files_at(const std::filesystem::path& path);
 
-/// Creates a uniquely named folder in `parent`, whose name starts with a dot, and removes it with
-/// its contents on destruction. If the file system has locks, the folder is locked meanwhile, so
-/// that `remove_abandoned_folders` leaves it alone. The constructor throws `failed` if it cannot
-/// create the folder.
+/// Creates a folder in `parent`, with a unique name that starts with a dot, and removes it with its
+/// contents on destruction. If the file system has locks, the folder is locked meanwhile, so that
+/// `remove_abandoned_folders` leaves it alone. The constructor throws `failed` if it cannot create
+/// the folder.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent);

@@ -19,8 +19,9 @@ class OverwriteGuard {
   void add_input(const std::filesystem::path& path);
   void add_output(const std::filesystem::path& path);
 
-  /// Adds a file that an execution provider may read or write. The file counts as an output, except
-  /// that this function may add it more than once. Ignored unless it is an existing regular file.
+  /// Adds a file that an execution provider's option names, and that the provider may read or
+  /// write. It counts as an output, but several options may name the same file. The path is ignored
+  /// unless it is an existing regular file.
   void add_vendor_file(const std::filesystem::path& path);
 
   /// Checks an output against what has been added so far, without remembering the output.

@@ -11,9 +11,10 @@
 
 namespace shapelane {
 
-/// Saves the results of verifying a model's batching and padding, so that a later session does not
-/// have to verify them again. The results are an opaque text, kept in the cache or in a compiled
-/// folder. The model is not hashed until a member function is called. Thread-safe.
+/// Saves the *verdicts* on whether batching and padding change a model's outputs, so that a later
+/// session does not have to verify that again. The verdicts are opaque text from `BatchVerifier`.
+/// They are kept in the cache, or in a *compiled folder*, which is the output of `compile`. The
+/// constructor is cheap, because the model is hashed only on first use. Thread-safe.
 class VerdictStore {
  public:
   /// `padded` has the names of the padded dimensions, with `input:axis` for an unnamed axis.
@@ -21,11 +22,11 @@ class VerdictStore {
   /// `load` and `save` use it.
   VerdictStore(const cache::ModelCache& cache, std::set<std::string> padded, Report report = {});
 
-  /// Returns the text in the cache or, failing that, in the compiled folder (the output of
-  /// `compile`). Empty if neither has an intact text.
+  /// Returns the text in the cache or, failing that, in the compiled folder that the session's
+  /// options name. Empty if neither has an intact text.
   std::string load() const;
 
-  /// Writes `text` to the cache unless it is empty, and ignores any failure.
+  /// Writes `text` to the cache, and ignores any failure. Does nothing if `text` is empty.
   void save(std::string_view text) const noexcept;
 
   /// The most recently used text in `store` for this model and these options, from any provider.
