@@ -106,6 +106,24 @@ threading.Thread(target=list, args=[pieces], daemon=True).start()
     assert (done.returncode, done.stderr) == (0, "closed\n")
 
 
+@pytest.mark.parametrize("ending", ["", "generator.close(cancel=True)"], ids=["exit", "close"])
+def test_streams_that_wait_for_room_in_the_queue_are_stopped_too(tmp_path, ending):
+    program = f"""
+import sys, threading, time, shapelane as sl
+generator = sl.Generator(sys.argv[1], providers=[sl.Cpu(threads=1)], max_streams=1, queue_limit=1)
+for _ in range(2):
+    generator.submit("w7", **{ENDLESS})
+for _ in range(3):
+    threading.Thread(target=generator.submit, args=["w7"], kwargs={ENDLESS}, daemon=True).start()
+time.sleep(0.5)
+print(generator.report()["queued"])
+{ending}
+"""
+    command = [sys.executable, "-c", program, with_tokenizer("t5", tmp_path / "t5")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, "1\n"), done.stderr
+
+
 def test_mistakes_are_named(open_generator):
     generator = open_generator("llama", context_length=2, memory_budget="1MiB")
     for options, message in [

@@ -77,10 +77,15 @@ Pending GeneratorWrapper::submit(const Tensors& inputs, StreamOptions options,
       return true;
     };
   }
-  const std::shared_ptr<Generator> generator = open_generator();
+  std::shared_ptr<Generator> owner = open_generator();
   const GilRelease released;
+  // This is declared last, so that if it is the last owner, the model is freed without the GIL.
+  const std::shared_ptr<Generator> generator = std::move(owner);
   Pending stream = generator->submit(inputs, std::move(options));
   in_flight_.track({&stream, 1});
+  if (abandoned_) {
+    stream.abandon();
+  }
   if (tokens != nullptr) {
     stream.on_done([queue = *tokens](const Pending& /*ended*/) { queue.end(); });
   }
@@ -114,11 +119,17 @@ void GeneratorWrapper::close(bool cancel) {
   last.reset();
 }
 
-void GeneratorWrapper::shut_down_all() {
-  wait_for_callers();
+void GeneratorWrapper::cancel_all() {
   for (GeneratorWrapper* const wrapper : live_generators()) {
     if (!wrapper->is_inherited()) {
       wrapper->abandon_streams();
+    }
+  }
+}
+
+void GeneratorWrapper::free_all() {
+  for (GeneratorWrapper* const wrapper : live_generators()) {
+    if (!wrapper->is_inherited()) {
       wrapper->generator_.reset();
     }
   }
@@ -135,6 +146,7 @@ std::shared_ptr<Generator> GeneratorWrapper::open_generator() const {
 }
 
 void GeneratorWrapper::abandon_streams() {
+  abandoned_ = true;
   for (const Pending& stream : in_flight_.snapshot()) {
     stream.abandon();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <filesystem>
@@ -43,7 +44,7 @@ class TokenQueue {
 /// Wraps a C++ `Generator` for the Python class of that name, and releases the GIL while it loads,
 /// submits or waits. A *stream* is the generation of tokens for one request. Destroying the wrapper
 /// stops all streams, even the running ones, which could otherwise take minutes. The caller must
-/// hold the GIL, except for `shut_down_all`.
+/// hold the GIL, except for the static functions.
 class GeneratorWrapper {
  public:
   GeneratorWrapper(const std::filesystem::path& model, const SessionOptions& session,
@@ -62,17 +63,21 @@ class GeneratorWrapper {
   /// Waits for the streams, or stops them if `cancel`, and frees the model. Ctrl-C stops them.
   void close(bool cancel);
 
-  /// Stops the generators that Python never freed. It is called after the interpreter has ended.
-  static void shut_down_all();
+  /// These stop the streams of the generators that Python never freed, and then free them. They are
+  /// called after the interpreter has ended.
+  static void cancel_all();
+  static void free_all();
 
  private:
   bool is_inherited() const { return process_ != this_process(); }
   /// Throws `closed` if this process can no longer use the generator.
   std::shared_ptr<Generator> open_generator() const;
+  /// Stops every stream, including those whose `submit` is still waiting for room in the queue.
   void abandon_streams();
 
   const void* process_ = this_process();
   bool closed_{};
+  std::atomic<bool> abandoned_{};
   InFlight in_flight_;
   std::shared_ptr<Generator> generator_;
   Report final_report_;  ///< Set when `generator_` is freed.

@@ -344,8 +344,12 @@ void bind(nb::module_& module) {
   init_process_state();
   // `atexit` would be too early, because Python code may use a session until the interpreter ends.
   Py_AtExit([] {
-    SessionWrapper::shut_down_all();
-    GeneratorWrapper::shut_down_all();
+    // A daemon thread may be waiting for a request, or for room in a queue, so cancel first.
+    SessionWrapper::cancel_all();
+    GeneratorWrapper::cancel_all();
+    wait_for_callers();
+    SessionWrapper::free_all();
+    GeneratorWrapper::free_all();
   });
   module.def("init_process_state", init_process_state);
   module.def("run_deferred_work", run_deferred_work);

@@ -146,13 +146,15 @@ void SessionWrapper::close(bool cancel) {
   last.reset();
 }
 
-void SessionWrapper::shut_down_all() {
+void SessionWrapper::cancel_all() {
   for (SessionWrapper* const wrapper : live_wrappers()) {
     if (wrapper->session_ && !wrapper->is_inherited()) {
       wrapper->cancel_queue();
     }
   }
-  wait_for_callers();
+}
+
+void SessionWrapper::free_all() {
   for (SessionWrapper* const wrapper : live_wrappers()) {
     if (!wrapper->is_inherited()) {
       wrapper->cancel_queue();

@@ -14,7 +14,7 @@ namespace shapelane::python {
 
 /// Wraps a C++ `Session` for the Python class of that name. The wrapper releases the GIL during
 /// calls, lets Ctrl-C interrupt long waits, and tracks the queued requests so that they can all be
-/// cancelled. The caller must hold the GIL, except for `shut_down_all`.
+/// cancelled. The caller must hold the GIL, except for the static functions.
 class SessionWrapper {
  public:
   SessionWrapper(const Model& model, const SessionOptions& options);
@@ -43,8 +43,10 @@ class SessionWrapper {
   /// the wait cancels the remaining requests.
   void close(bool cancel);
 
-  /// Stops the sessions that Python never freed. It is called after the interpreter has ended.
-  static void shut_down_all();
+  /// These cancel the queued requests of the sessions that Python never freed, and then free them.
+  /// They are called after the interpreter has ended.
+  static void cancel_all();
+  static void free_all();
 
  private:
   void require_open() const;
