@@ -83,8 +83,8 @@ class SHAPELANE_API Generator {
   /// the memory of the inputs until the stream has ended.
   Pending submit(Tensors inputs, StreamOptions options = {}) const;
 
-  /// Waits for the submitted streams to end. Later streams fail with `closed`. When called from one
-  /// of this generator's callbacks, `close` returns without waiting.
+  /// Waits for the submitted streams to end. Later streams fail with `closed`. When called on this
+  /// generator's own thread, as from `on_token`, `close` returns without waiting.
   void close();
 
   /// `requests` counts streams, and `executions` counts the runs of the decoder.

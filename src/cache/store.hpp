@@ -74,7 +74,7 @@ class Store {
   /// manifest is damaged has an empty key.
   std::vector<Entry> list() const;
 
-  /// Removes every entry, and leaves any other files in the folder alone.
+  /// Removes every entry and any abandoned staging folder, and leaves other files alone.
   void clear() const;
 
  private:

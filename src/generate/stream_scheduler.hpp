@@ -38,8 +38,8 @@ class StreamScheduler final : public RequestQueue {
  public:
   StreamScheduler(Decoder& decoder, Diagnostics& diagnostics, std::size_t queue_limit);
 
-  /// Queues a request whose task is a `Stream`. Blocks while the queue is full, unless the caller
-  /// is one of a stream's callbacks.
+  /// Queues a request whose task is a `Stream`. Blocks while the queue is full, unless it is called
+  /// on the scheduler's thread, as from `on_token`.
   void submit(const PendingPtr& request);
 
   void try_run_here(const PendingPtr& /*request*/) override {}
@@ -51,7 +51,8 @@ class StreamScheduler final : public RequestQueue {
   std::size_t queued() const;
   bool is_own_thread() const { return std::this_thread::get_id() == thread_id_; }
 
-  /// Rejects all later streams. Unless a callback calls this, it waits for the earlier ones to end.
+  /// Rejects all later streams. Except on the scheduler's thread, it waits for the earlier ones to
+  /// end.
   void close();
   /// Closes the scheduler and joins its thread. Never call this from a callback.
   void stop();

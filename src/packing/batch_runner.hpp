@@ -10,11 +10,12 @@
 
 namespace shapelane {
 
-/// Stacks and pads requests into batches, runs the batches, and slices each request's outputs out
-/// of the result. A *job* is one request with its batching data and, afterwards, its result. If a
-/// batch fails, each half of it is retried in the same way, so that a bad request fails alone. A
-/// cancellation or an `UnsafeBatchError` is not retried, and fails all the jobs in that batch.
-/// Thread-safe.
+/// Merges (stacks) and pads requests into batches, runs the batches, and slices each request's
+/// outputs out of the result. A *job* is one request with its batching data and, afterwards, its
+/// result. If a batch fails, each half of it is retried in the same way, so that a bad request
+/// fails alone. If every retry succeeds, later batches of those sizes are kept smaller. Two errors
+/// are not retried, and fail the whole batch: a cancellation, and an `UnsafeBatchError`, which
+/// means that batching changed an answer under `strict`, or could not be checked. Thread-safe.
 class BatchRunner {
  public:
   /// `setup` has the model and its options, `layout` the batched and padded axes, and `policy` says

@@ -27,7 +27,7 @@ struct OrtSessionConfig {
   const std::filesystem::path& trace_file;
   /// Counts the traces of all sessions that share `trace_file`, so that each gets its own file.
   std::atomic<std::size_t>& traces_written;
-  /// True if the provider takes over 2 GiB of weights only from their files.
+  /// True if weights that exceed 2 GiB must reach the provider as files.
   bool needs_large_data_files{};
 };
 

@@ -53,8 +53,8 @@ class Pending::Impl {
       : inputs(std::move(request_inputs)), options(std::move(request_options)) {}
 
   /// Publishes `rejection` or else the result of `task`, releases the caller's tensors, and wakes
-  /// the waiting threads. The same thread must then call `run_callbacks`. The emptied inputs and
-  /// `task` are freed with this object, usually by the thread that allocated them.
+  /// the waiting threads. The same thread must then call `run_callbacks`. This does not free the
+  /// emptied inputs or `task`, so that the thread that allocated them can.
   void end();
   bool has_ended() const { return ended_; }
   /// Calls the callbacks from `Pending::on_done`, and then destroys them. Exceptions are logged.

@@ -16,8 +16,9 @@ namespace shapelane {
 /// batch item that holds only the pad value (as an all-zero mask does), or holds a float that could
 /// outweigh an additive mask (NaN, or a magnitude above 1e5).
 ///
-/// `BatchVerifier` checks each kind against an unpadded run, and records the result here. If a kind
-/// fails, only requests of that kind run alone. A `Job` is one request. Thread-safe.
+/// `BatchVerifier` checks each kind against an unpadded run, and records the result here. If the
+/// edge case itself causes a mismatch, only requests of that kind run alone. Any other mismatch
+/// turns padding off. A `Job` is one request. Thread-safe.
 class EdgeCases {
  public:
   /// Bit `i` is set if input `i` makes the request an edge case, so an ordinary request has kind 0.

@@ -21,8 +21,9 @@ class Builder {
 
   /// Records that the model fails unless `value` is at least zero.
   void require(const Expr& value);
-  /// Restricts the program to input sizes for which `value` is at least zero. Returns false, and
-  /// restricts nothing, if no sizes qualify, or if `is_exact()` and some sizes might not.
+  /// Restricts the program to input sizes for which `value` is at least zero. Returns false and
+  /// does nothing if `value` is always negative. If `is_exact()`, it also does so when `value`
+  /// might be negative.
   bool assume(const Expr& value);
   /// Records that the model fails unless the sizes are equal, and returns the simpler one.
   Expr require_equal(const Expr& a, const Expr& b);

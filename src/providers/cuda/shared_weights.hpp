@@ -9,8 +9,9 @@
 
 namespace shapelane::cuda {
 
-/// One copy of a model's large weights on a GPU, which all the ONNX Runtime sessions on that GPU
-/// share. It holds only weights that ONNX Runtime uses unchanged, and it must outlive the sessions.
+/// One copy of a model's large weights on a GPU, which one executor's ONNX Runtime sessions on that
+/// GPU share. It holds only weights that ONNX Runtime uses unchanged, and it must outlive the
+/// sessions.
 class SharedWeights {
  public:
   /// `graph` is the graph that the sessions run, which is `model`'s or a rewrite of it.
