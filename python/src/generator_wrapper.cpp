@@ -77,19 +77,17 @@ Pending GeneratorWrapper::submit(const Tensors& inputs, StreamOptions options,
       return true;
     };
   }
-  std::shared_ptr<Generator> owner = open_generator();
-  const GilRelease released;
-  // This is declared last, so that if it is the last owner, the model is freed without the GIL.
-  const std::shared_ptr<Generator> generator = std::move(owner);
-  Pending stream = generator->submit(inputs, std::move(options));
-  in_flight_.track({&stream, 1});
-  if (abandoned_) {
-    stream.abandon();
-  }
-  if (tokens != nullptr) {
-    stream.on_done([queue = *tokens](const Pending& /*ended*/) { queue.end(); });
-  }
-  return stream;
+  return without_gil(open_generator(), [&](const Generator& generator) {
+    Pending stream = generator.submit(inputs, std::move(options));
+    in_flight_.track({&stream, 1});
+    if (abandoned_) {
+      stream.abandon();
+    }
+    if (tokens != nullptr) {
+      stream.on_done([queue = *tokens](const Pending& /*ended*/) { queue.end(); });
+    }
+    return stream;
+  });
 }
 
 Report GeneratorWrapper::report() const {

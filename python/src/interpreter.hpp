@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace shapelane::python {
@@ -33,6 +34,15 @@ class GilRelease {
  private:
   PyThreadState* state_;
 };
+
+/// Calls `step(*owner)` without the GIL. Another thread's `close` cannot free the object meanwhile.
+template <class Object, class Step>
+auto without_gil(std::shared_ptr<Object> owner, const Step& step) {
+  const GilRelease released;
+  // This is declared last, so that if it is the last owner, the model is freed without the GIL.
+  const std::shared_ptr<Object> object = std::move(owner);
+  return step(*object);
+}
 
 /// Calls `wait_for` repeatedly, and checks for Ctrl-C between calls, which throws. Every call that
 /// may block runs without the GIL. Returns true when `wait_for` does, or false when `timeout` has

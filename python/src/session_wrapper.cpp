@@ -23,15 +23,6 @@ Error error_after_fork() {
           "  make the session after the fork, or use the 'spawn' start method"};
 }
 
-template <class Step>
-auto SessionWrapper::without_gil(const Step& step) const {
-  std::shared_ptr<Session> owner = session_;
-  const GilRelease released;
-  // This is declared last, so that if it is the last owner, the model is freed without the GIL.
-  const std::shared_ptr<Session> session = std::move(owner);
-  return step(*session);
-}
-
 SessionWrapper::SessionWrapper(const Model& model, const SessionOptions& options) {
   {
     const GilRelease released;
@@ -62,7 +53,8 @@ Tensors SessionWrapper::run(const Tensors& inputs, const RunOptions& options) {
     require_open();
   }
   if (!merges_ || in_flight_.wait_for(Seconds(0))) {
-    return without_gil([&](const Session& session) { return session.run(inputs, options); });
+    return without_gil(session_,
+                       [&](const Session& session) { return session.run(inputs, options); });
   }
   // `Session::run` cannot be interrupted while it waits behind queued requests, so submit instead.
   const Pending pending = submit(inputs, options);
@@ -81,7 +73,7 @@ Tensors SessionWrapper::run(const Tensors& inputs, const RunOptions& options) {
 
 Pending SessionWrapper::submit(const Tensors& inputs, const RunOptions& options) {
   require_open();
-  return without_gil([&](const Session& session) {
+  return without_gil(session_, [&](const Session& session) {
     Pending pending = session.submit(inputs, options);
     in_flight_.track({&pending, 1});
     return pending;
@@ -92,7 +84,7 @@ std::weak_ptr<InFlight::Group> SessionWrapper::submit_all(std::span<Tensors> req
                                                           const RunOptions& options,
                                                           InFlight::Receiver receive) {
   require_open();
-  return without_gil([&](const Session& session) {
+  return without_gil(session_, [&](const Session& session) {
     return in_flight_.track(introspection::submit_and_recycle(session, requests, options),
                             std::move(receive));
   });
@@ -101,7 +93,7 @@ std::weak_ptr<InFlight::Group> SessionWrapper::submit_all(std::span<Tensors> req
 void SessionWrapper::warm_up(const std::optional<std::vector<Tensors>>& samples,
                              const RunOptions& options) {
   require_open();
-  without_gil([&](const Session& session) {
+  without_gil(session_, [&](const Session& session) {
     samples ? session.warm_up(*samples, options) : session.warm_up();
   });
 }
@@ -112,12 +104,13 @@ Stream SessionWrapper::open_stream() const {
 }
 
 Report SessionWrapper::report() const {
-  return session_ ? without_gil([](const Session& session) { return session.report(); }) : report_;
+  return session_ ? without_gil(session_, [](const Session& session) { return session.report(); })
+                  : report_;
 }
 
 std::vector<TensorInfo> SessionWrapper::inferred_outputs() const {
   require_open();
-  return without_gil(introspection::inferred_outputs);
+  return without_gil(session_, introspection::inferred_outputs);
 }
 
 void SessionWrapper::close(bool cancel) {
@@ -137,7 +130,7 @@ void SessionWrapper::close(bool cancel) {
   if (!session_) {
     return;
   }
-  report_ = without_gil([](Session& session) {
+  report_ = without_gil(session_, [](Session& session) {
     session.close();
     return session.report();
   });

@@ -50,10 +50,6 @@ class SessionWrapper {
 
  private:
   void require_open() const;
-  /// Calls `step(session)` without the GIL. Another thread's `close` cannot free the session
-  /// meanwhile.
-  template <class Step>
-  auto without_gil(const Step& step) const;
   void cancel_queue();
 
   const void* process_ = this_process();
