@@ -12,8 +12,8 @@ namespace shapelane::serve {
 
 /// Limits the total size of the inference responses that have been computed, but that their clients
 /// have not yet read, to `limits::unsent_bytes`. It only counts bytes: the caller holds a
-/// `Reservation` until the response has been sent. The server does not count responses of up to 64
-/// KiB. It must outlive its reservations. Thread-safe.
+/// `Reservation` until the response has been sent. It must outlive its reservations. The server
+/// does not count responses of up to 64 KiB. Thread-safe.
 class UnsentResponses {
  public:
   /// One response's share of the limit, which is given back on destruction.
